@@ -1,0 +1,1 @@
+"""The range analysis that every stage asks, and the simplifier built on it."""

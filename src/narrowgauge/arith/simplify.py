@@ -1,0 +1,183 @@
+"""Simplifies a block: removes the checks, branches and loads that the facts make needless."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from ..ir.expr import TRUE, Const, Expr, Var, all_of, conjuncts, is_index, rewriter, select
+from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
+from ..ir.walk import bound_in, copy, find, walk, with_operands, written_regions
+from .facts import Facts
+from .poly import Poly
+from .prune import prune
+from .rewrite import rewrite
+
+_UNROLL_TRIPS = 9
+_UNROLL_STATEMENTS = 160
+
+
+def simplify(block: Block, facts: Facts) -> Block:
+    return prune(_Scope(facts.fork(), {}, {}).block(block))
+
+
+class _Scope:
+    def __init__(
+        self,
+        facts: Facts,
+        values: dict[Expr, Expr],
+        memory: dict[tuple[Buffer, tuple[Expr, ...]], Expr],
+    ) -> None:
+        self.facts = facts
+        self.values = values  # what each old expression has become
+        self.memory = memory  # elements whose value is at hand
+        self.expr = rewriter(lambda e: rewrite(e, facts), values)
+        self.out: list[Stmt] = []
+
+    def inner(self, facts: Facts) -> "_Scope":
+        # Conditions are decided afresh, as the inner scope knows more.
+        values = {
+            old: new
+            for old, new in self.values.items()
+            if isinstance(old, Var) or not is_index(old)
+        }
+        return _Scope(facts, values, dict(self.memory))
+
+    def block(self, block: Block) -> Block:
+        results = self.inline(block)
+        return Block(tuple(self.out), results)
+
+    def inline(self, block: Block) -> tuple[Expr, ...]:
+        for stmt in block.stmts:
+            self.stmt(stmt)
+        return tuple(map(self.expr, block.results))
+
+    def define(self, variables: Iterable[Var], values: Iterable[Expr]) -> None:
+        self.values.update(zip(variables, values, strict=True))
+
+    def forget(self, is_stale: Callable[[Buffer, tuple[Expr, ...]], bool]) -> None:
+        self.memory = {key: value for key, value in self.memory.items() if not is_stale(*key)}
+
+    def forget_writes(self, stmt: Stmt) -> None:
+        written = written_regions([stmt])
+        self.forget(lambda buffer, _: buffer.region in written)
+
+    def stmt(self, stmt: Stmt) -> None:
+        if isinstance(stmt, Check):
+            return self.check(stmt)
+        stmt = with_operands(stmt, self.expr)
+        match stmt:
+            case If():
+                return self.branch(stmt)
+            case Loop():
+                return self.loop(stmt)
+            case Let() if not stmt.opaque or isinstance(stmt.value, Const):
+                if stmt.value.lanes == stmt.var.lanes:
+                    return self.define([stmt.var], [stmt.value])
+            case Load():
+                known = self.memory.setdefault((stmt.buffer, stmt.index), stmt.var)
+                if known is not stmt.var:
+                    return self.define([stmt.var], [known])
+            case Store():
+                self.drop_overwritten(stmt)
+                self.forget(lambda buffer, index: _may_touch(stmt, buffer, index))
+                if stmt.value.lanes == max((i.lanes for i in stmt.index), default=1) == 1:
+                    self.memory[stmt.buffer, stmt.index] = stmt.value
+            case Alloc():
+                self.forget(lambda buffer, _: buffer is stmt.buffer)
+        self.out.append(stmt)
+
+    def drop_overwritten(self, store: Store) -> None:
+        if (store.buffer, store.index) not in self.memory:
+            return
+        for at, old in reversed(list(enumerate(self.out))):
+            if isinstance(old, Store) and (old.buffer, old.index) == (store.buffer, store.index):
+                del self.out[at]
+                return
+            if any(load.buffer.region is store.buffer.region for load in find([old], Load)):
+                return
+
+    def check(self, check: Check) -> None:
+        any_cap = check.fault.kind is IndexError
+        parts = conjuncts(self.expr(check.condition))
+        left = all_of(p for p in parts if not self.facts.proves(p, wish=True, any_cap=any_cap))
+        if left is not TRUE:
+            self.out.append(
+                replace(check, condition=left, values=tuple(map(self.expr, check.values)))
+            )
+            self.facts.assume(left)
+
+    def branch(self, stmt: If) -> None:
+        condition = stmt.condition
+        if isinstance(condition, Const):
+            return self.define(
+                stmt.results, self.inline(stmt.then if condition.value else stmt.orelse)
+            )
+        then = self.inner(self.facts.given(condition)).block(stmt.then)
+        orelse = self.inner(self.facts.given(~condition)).block(stmt.orelse)
+        self.forget_writes(stmt)
+        # A result that needs nothing from inside its branch is a plain selection.
+        hidden = bound_in(then.stmts + orelse.stmts)
+        kept = []
+        for var, a, b in zip(stmt.results, then.results, orelse.results, strict=True):
+            merged = select(condition, a, b)
+            if hidden & merged.free or merged.lanes != var.lanes:
+                kept.append((var, a, b))
+            else:
+                self.values[var] = rewrite(merged, self.facts)
+        if then.stmts or orelse.stmts or kept:
+            results, firsts, seconds = zip(*kept, strict=True) if kept else ((), (), ())
+            self.out.append(
+                If(condition, Block(then.stmts, firsts), Block(orelse.stmts, seconds), results)
+            )
+
+    def loop(self, loop: Loop) -> None:
+        trips = None if loop.stop is None else Poly.of(loop.trips).constant
+        broadcasts = any(v.lanes != i.lanes for v, i in zip(loop.carried, loop.inits, strict=True))
+        if not broadcasts:
+            if loop.stop is not None and self.facts.proves(loop.stop <= loop.start):
+                return self.define(loop.results, loop.inits)
+            if trips is not None and loop.counted and _is_worth_unrolling(loop, trips):
+                return self.unroll(loop, trips)
+        self.forget_writes(loop)
+        scope = self.inner(self.facts.inside(loop))
+        rows = zip(loop.carried, loop.inits, loop.body.results, loop.results, strict=True)
+        for var, init, update, result in rows:
+            if var.lanes == init.lanes and (
+                update is var or self.values.get(update, update) is init
+            ):
+                scope.values[var] = self.values[result] = init
+        body = scope.block(loop.body)
+        self.out.append(replace(loop, body=body, until=scope.expr(loop.until)))
+
+    def unroll(self, loop: Loop, trips: int) -> None:
+        state = loop.inits
+        for step in range(trips):
+            counter, carried = loop.var.fresh(), [var.fresh() for var in loop.carried]
+            self.define([counter, *carried], [rewrite(loop.start + step, self.facts), *state])
+            renamed = dict(zip((loop.var, *loop.carried), (counter, *carried), strict=True))
+            state = self.inline(copy(loop.body, renamed))
+        self.define(loop.results, state)
+
+
+def _is_worth_unrolling(loop: Loop, trips: int) -> bool:
+    def size(stmts: tuple[Stmt, ...]) -> float:
+        """Statements once inner loops are unrolled too. Checks will mostly vanish."""
+        total = 1.0
+        for stmt in stmts:
+            if isinstance(stmt, Loop):
+                inner = Poly.of(stmt.trips).constant if stmt.counted else None
+                total += size(stmt.body.stmts) * (inner or _UNROLL_STATEMENTS)
+            else:
+                total += sum(not isinstance(s, Check) for s in walk([stmt]))
+        return total
+
+    if trips == 1 or loop.threads:
+        return trips == 1
+    fits = trips <= _UNROLL_TRIPS and trips * size(loop.body.stmts) <= _UNROLL_STATEMENTS
+    return fits and not find(loop.body.stmts, Alloc) and all(v.lanes == 1 for v in loop.carried)
+
+
+def _may_touch(store: Store, buffer: Buffer, index: tuple[Expr, ...]) -> bool:
+    if buffer is not store.buffer or buffer.tangled:
+        return buffer.region is store.buffer.region
+    pairs = zip(store.index, index, strict=True)
+    return not any(a.lanes == 1 and (Poly.of(a) - b).constant for a, b in pairs)

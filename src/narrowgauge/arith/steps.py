@@ -1,0 +1,128 @@
+"""The elementary rearrangements of loops, from which the other steps are built."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, minimum, zero
+from ..ir.stmt import Block, If, Let, Loop, Stmt
+from ..ir.types import BOOL
+from ..ir.walk import bind, copy
+from .facts import Facts
+
+
+def counter(name: str) -> Var:
+    return Var(name, role="index")
+
+
+def fresh(variables: Sequence[Var]) -> tuple[Var, ...]:
+    return tuple(var.fresh() for var in variables)
+
+
+def remark(loop: Loop, text: str) -> Loop:
+    return replace(loop, remarks=(*loop.remarks, text))
+
+
+def over(
+    loop: Loop,
+    start: Expr,
+    stop: Expr,
+    inits: Sequence[Expr],
+    value: "tuple[Var, Expr] | None" = None,
+) -> Loop:
+    """A copy of `loop` over another range. `value` gives a new counter, and the old one from it."""
+    var, old = value or (loop.var.fresh(),) * 2
+    carried = fresh(loop.carried)
+    mapping = {loop.var: old, **dict(zip(loop.carried, carried, strict=True))}
+    stmts, (until, *updates) = copy(
+        Block(loop.body.stmts, (loop.until, *loop.body.results)), mapping
+    )
+    return replace(
+        loop,
+        var=var,
+        start=start,
+        stop=stop,
+        body=Block(stmts, tuple(updates)),
+        carried=carried,
+        inits=tuple(inits),
+        results=fresh(loop.results),
+        until=until,
+    )
+
+
+def nest(loop: Loop, outer: Var, count: Expr, step: Expr, length: Expr) -> Loop:
+    """`loop` as `outer` in range(count) around an inner loop in range(length).
+
+    The old counter is `start + outer * step + inner`.
+    """
+    inner, carried = counter(loop.var.name), fresh(loop.carried)
+    tile = over(loop, ZERO, length, carried, (inner, loop.start + outer * step + inner))
+    until: Expr = FALSE
+    if loop.until is not FALSE:  # the inner loop reports that it ended early
+        until = Var("ended", BOOL)
+        tile = replace(
+            tile,
+            body=Block(tile.body.stmts, (*tile.body.results, tile.until)),
+            carried=(*tile.carried, Var("ended", BOOL)),
+            inits=(*tile.inits, zero(BOOL)),
+            results=(*tile.results, until),
+        )
+    body = Block((tile,), tile.results[: len(carried)])
+    return replace(
+        loop,
+        var=outer,
+        start=ZERO,
+        stop=count,
+        body=body,
+        carried=carried,
+        until=until,
+        lanes=1,
+        jam=1,
+    )
+
+
+def split(loop: Loop, factor: Expr) -> Loop:
+    """Tiles of `factor` iterations, the last of which may be short."""
+    outer = counter(loop.var.name + ".tile")
+    length = minimum(loop.trips - outer * factor, factor)
+    return nest(loop, outer, ceildiv(loop.trips, factor), factor, length)
+
+
+def unless_empty(
+    loop: Loop, facts: Facts, stmts: Sequence[Stmt], results: Sequence[Expr]
+) -> list[Stmt]:
+    """Statements that stand for `loop`, and that may assume it runs at least once."""
+    if facts.proves(loop.start < loop.end):
+        return [*stmts, *bind(loop.results, results)]
+    body = Block(tuple(stmts), tuple(results))
+    return [If(loop.start < loop.end, body, Block((), loop.inits), loop.results)]
+
+
+def band(loop: Loop) -> list[Loop]:
+    """`loop` and the loops that it holds and nothing else, as far as their ranges form a box."""
+    loops = [loop]
+    while True:
+        last = loops[-1]
+        match last.body:
+            case Block((Loop() as inner,), results) if inner.counted:
+                is_box = not (inner.start.free | inner.end.free) & {
+                    var for outer in loops for var in (outer.var, *outer.carried)
+                }
+                if is_box and (inner.inits, inner.results) == (last.carried, results):
+                    loops.append(inner)
+                    continue
+        return loops
+
+
+def stacked(loops: Sequence[Loop], body: Block) -> Loop:
+    """The loops of a band that carries nothing, nested in the given order around `body`."""
+    for loop in reversed(loops):
+        body = Block((replace(loop, body=body),))
+    (outermost,) = body.stmts
+    assert isinstance(outermost, Loop)
+    return outermost
+
+
+def rebound(block: Block, loop: Loop) -> list[Stmt]:
+    """The statements of a block that stands for `loop`, and that binds its results if need be."""
+    pairs = zip(loop.results, block.results, strict=True)
+    return [*block.stmts, *(Let(var, value) for var, value in pairs if var is not value)]

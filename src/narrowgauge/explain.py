@@ -1,0 +1,3 @@
+class Report:
+    def __init__(self, compiled, translation, options):
+        self.c = compiled

@@ -1,0 +1,106 @@
+"""Collects statements and checks as the source is read."""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from ..errors import CompileError
+from ..ir.expr import TRUE, Const, Expr, Op, Var, between
+from ..ir.stmt import Buffer, Check, Fault, Site, Stmt
+from ..ir.types import Type, word_limits
+from .source import Source, Watch
+from .values import Value
+
+
+class Draft:
+    """A block that is still being written."""
+
+    def __init__(self, checked: set[Expr]) -> None:
+        self.stmts: list[Stmt] = []
+        self.checked = checked  # integers already checked to fit a word
+
+
+class Builder:
+    inline: Callable[..., Value]  # translates a call of a Python function
+    capture: Callable[[Any], Value]  # makes a hidden argument of a global array
+
+    def __init__(self, word: int, notes: bool) -> None:
+        self.word = word
+        self.notes = notes
+        self.draft = Draft(set())
+        self.places: list[tuple[Source, ast.AST]] = []  # the user's calls, outermost first
+        self.depth = 0  # of inlined calls
+        self.in_prelude = False
+        self.faults: list[Fault] = []
+        self.watches: list[Watch] = []
+        self.addresses: dict[Buffer, Var] = {}  # of the arguments
+        self._unchecked: dict[Expr, tuple[Source, ast.AST]] = {}
+
+    @property
+    def site(self) -> Site:
+        source, node = self.places[-1]
+        return source.site(node)
+
+    @property
+    def text(self) -> str:
+        """The source of what is being translated."""
+        return ast.unparse(self.places[-1][1])
+
+    def reject(self, message: str) -> NoReturn:
+        calls = "\n".join(source.point_at(node) for source, node in self.places)
+        raise CompileError(f"{self.site.file}:{self.site.line}: {message}\n{calls}")
+
+    def emit(self, stmt: Stmt) -> None:
+        self.draft.stmts.append(stmt)
+
+    @contextmanager
+    def writing(self, draft: Draft | None = None) -> Iterator[Draft]:
+        """Sends statements to an inner block."""
+        outer, self.draft = self.draft, draft or Draft(set(self.draft.checked))
+        try:
+            yield self.draft
+        finally:
+            self.draft = outer
+
+    def variable(self, name: str, type: Type, role: str = "data") -> Var:
+        return Var(name, type, role, word_limits(self.word))
+
+    def fault(self, kind: type[Exception], *message: Any, site: Site | None = None) -> Fault:
+        pieces = [""]
+        for part in message:
+            pieces += [""] if isinstance(part, Expr) else [pieces.pop() + str(part)]
+        self.faults.append(Fault(len(self.faults), kind, tuple(pieces), site or self.site))
+        return self.faults[-1]
+
+    def check(self, condition: Expr, kind: type[Exception], *message: Any) -> None:
+        """Raises `kind` unless `condition`. Integers in the message are filled in at run time."""
+        if condition is not TRUE:
+            values = tuple(part for part in message if isinstance(part, Expr))
+            self.emit(Check(condition, self.fault(kind, *message), values))
+
+    # Sums, products and bit operations are checked only when all of their bits are first needed.
+    # Those that reach a mask or `wrap` never are.
+
+    def may_overflow(self, e: Expr) -> Expr:
+        low, high = word_limits(self.word)
+        if isinstance(e, Op) or (isinstance(e, Const) and not low <= e.value <= high):
+            self._unchecked[e] = self.places[-1]
+        return e
+
+    def is_unchecked(self, e: Expr) -> bool:
+        return e in self._unchecked and e not in self.draft.checked
+
+    def exact(self, e: Expr) -> Expr:
+        """`e`, checked to fit a word along with all that it was computed from."""
+        if self.is_unchecked(e):
+            self.draft.checked.add(e)
+            if isinstance(e, Op) and e.name in ("add", "sub", "mul", "shl", "and", "or", "xor"):
+                for arg in e.args:
+                    self.exact(arg)
+            source, node = self._unchecked[e]
+            low, high = word_limits(self.word)
+            message = f"`{ast.unparse(node)}` needs more than {self.word} bits"
+            fault = self.fault(OverflowError, message, site=source.site(node))
+            self.emit(Check(between(low, e, high), fault))
+        return e

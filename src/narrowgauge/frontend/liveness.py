@@ -1,0 +1,82 @@
+"""Which variables a branch or a loop must hand on, because something later may read them."""
+
+import ast
+from collections.abc import Iterable, Sequence
+
+Names = frozenset[str]
+_NONE: Names = frozenset()
+
+
+def names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> Names:
+    found = set()
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, context):
+            found.add(node.id)
+        elif isinstance(node, ast.FunctionDef) and context is ast.Store:
+            found.add(node.name)
+    return frozenset(found)
+
+
+def always_jumps(body: Sequence[ast.stmt]) -> bool:
+    last = body[-1] if body else None
+    if isinstance(last, ast.If):
+        return always_jumps(last.body) and always_jumps(last.orelse)
+    return isinstance(last, ast.Break | ast.Continue | ast.Return)
+
+
+class Liveness:
+    """`needed` has what may be read after a statement, and `around` after a loop's iteration.
+
+    Paths that have jumped are merged with the others, so both include what those may yet read.
+    """
+
+    def __init__(self, body: Sequence[ast.stmt]) -> None:
+        self.needed: dict[ast.stmt, Names] = {}
+        self.around: dict[ast.stmt, Names] = {}
+        self._reads: dict[ast.AST, Names] = {}
+        nested = (ast.FunctionDef, ast.Lambda)
+        inner = [node for stmt in body for node in ast.walk(stmt) if isinstance(node, nested)]
+        self._held = names(inner, ast.Load)  # inner functions may read these at any time
+        self._block(body, _NONE, _NONE, _NONE)
+
+    def reads(self, node: ast.AST) -> Names:
+        if node not in self._reads:
+            self._reads[node] = names([node], ast.Load)
+        return self._reads[node]
+
+    def _block(self, body: Sequence[ast.stmt], live: Names, broken: Names, again: Names) -> Names:
+        """What is live before `body`, given what is after it, a `break` and a `continue`."""
+        outer = self._held
+        jumps = any(isinstance(n, ast.Break | ast.Continue) for s in body for n in ast.walk(s))
+        self._held = outer | broken | again if jumps else outer
+        for stmt in reversed(body):
+            self.needed[stmt] = live | self._held
+            match stmt:
+                case ast.If(test, then, orelse):
+                    branches = (self._block(part, live, broken, again) for part in (then, orelse))
+                    live = self.reads(test).union(*branches)
+                case ast.For() | ast.While():
+                    live = self._loop(stmt, live, broken, again)
+                case ast.Break() | ast.Continue():
+                    live = broken if isinstance(stmt, ast.Break) else again
+                case ast.Return():
+                    live = self.reads(stmt)
+                case ast.Assign(targets):
+                    live = live - names(targets, ast.Store) | self.reads(stmt)
+                case ast.AnnAssign(target, _, value) if value is not None:
+                    live = live - names([target], ast.Store) | self.reads(stmt)
+                case _:
+                    live = live | self.reads(stmt) | names([stmt], ast.Store)
+        self._held = outer
+        return live
+
+    def _loop(self, loop: ast.For | ast.While, after: Names, broken: Names, again: Names) -> Names:
+        head = self._block(loop.orelse, after, broken, again)
+        if isinstance(loop, ast.For):
+            targets, entry = names([loop.target], ast.Store), self.reads(loop.iter)
+        else:
+            targets, entry, head = _NONE, _NONE, head | self.reads(loop.test)
+        head |= self._block(loop.body, head, after, head) - targets
+        self._block(loop.body, head, after, head)
+        self.around[loop] = head | after | self._held
+        return head | entry

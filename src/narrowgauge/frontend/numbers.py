@@ -1,0 +1,76 @@
+"""Types and conversions of numbers: Python's rules for integers, NumPy 2's for floats."""
+
+import numpy as np
+
+from ..ir.expr import Const, Expr, Op, between, op, zero
+from ..ir.signature import numpy_dtype
+from ..ir.types import BOOL, FLOAT32, INT, WEAK, Type
+from .builder import Builder
+from .values import Value, describe
+
+
+def number(b: Builder, value: Value) -> Expr:
+    if not isinstance(value, Expr):
+        b.reject(
+            f"a number is needed here, not {describe(value)}; loop over arrays element by element"
+        )
+    return value
+
+
+def integer(b: Builder, value: Value) -> Expr:
+    """An exact integer, as subscripts and `range` need."""
+    if number(b, value).type.is_float:
+        b.reject("an integer is needed here, not a float; use `int(...)` or `//`")
+    return b.exact(convert(b, value, INT))
+
+
+def common_type(a: Type, b: Type) -> Type:
+    """The type in which two numbers are combined."""
+    floats = {type for type in (a, b) if type.is_float}
+    strong = floats - {WEAK}
+    if len(strong) == 2 and a.bits == b.bits:  # float16 and bfloat16
+        return FLOAT32
+    return max(strong, key=lambda type: type.bits) if strong else WEAK if floats else INT
+
+
+def truth(b: Builder, value: Value) -> Expr:
+    if isinstance(value, Expr):
+        return value if value.type == BOOL else ~b.exact(value).eq(zero(value.type))
+    if value is None or isinstance(value, tuple | str):
+        return Const(bool(value), BOOL)
+    b.reject(f"{describe(value)} has no truth value; test its elements or its `size`")
+
+
+def convert(b: Builder, e: Expr, type: Type, what: str = "") -> Expr:
+    """`e` as a value of a type or dtype. An integer that a dtype cannot hold raises."""
+    if type == BOOL:
+        return truth(b, e)
+    if type.is_float:
+        if isinstance(e, Const):
+            return Const(_rounded(e.value, type), type)
+        return e if e.type == type else op("cast", b.exact(e), type=type)
+    if e.type.is_float:
+        e = _truncate(b, e)
+    elif e.type == BOOL:
+        e = op("cast", e, type=INT)
+    if type.bits:
+        low, high = type.limits
+        fits = between(low, b.exact(e), high)
+        b.check(fits, OverflowError, e, f" does not fit {type}{what}")
+    return e
+
+
+def _rounded(value: float, type: Type) -> float:
+    if type == WEAK:
+        return float(value)
+    with np.errstate(over="ignore"):
+        return float(numpy_dtype(type).type(float(value)))
+
+
+def _truncate(b: Builder, x: Expr) -> Expr:
+    if isinstance(x, Const) and abs(x.value) < 2**b.word:
+        return b.may_overflow(Const(int(x.value)))
+    b.check(x.eq(x), ValueError, "cannot convert float NaN to integer")
+    message = f"a float needs more than {b.word} bits as an integer"
+    b.check(Op("castable", (x,), BOOL), OverflowError, message)
+    return b.may_overflow(op("cast", x, type=INT))

@@ -1,0 +1,123 @@
+"""Finds a function's source, and the objects behind the names that it does not bind."""
+
+import ast
+import linecache
+import os
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from ..errors import CompileError
+from ..ir.stmt import Site
+
+Definition = ast.FunctionDef | ast.Lambda
+_STARTED = time.time()
+
+
+class Watch(NamedTuple):
+    """A value that was compiled in. Each call first checks that it is still there."""
+
+    holder: Any  # a dict of globals, or any object with attributes
+    key: str
+    value: Any
+
+    @property
+    def is_current(self) -> bool:
+        if type(self.holder) is dict:
+            return self.holder.get(self.key, self) is self.value
+        return getattr(self.holder, self.key, self) is self.value
+
+
+def remember(function: FunctionType) -> None:
+    """Reads a function's file now, in case it is edited before the first call."""
+    linecache.checkcache(function.__code__.co_filename)
+    linecache.getlines(function.__code__.co_filename, function.__globals__)
+
+
+class Source:
+    def __init__(self, function: FunctionType) -> None:
+        code = function.__code__
+        self.function = function
+        self.file = code.co_filename
+        self.lines = linecache.getlines(self.file, function.__globals__)
+        where = f"{self.file}:{code.co_firstlineno}: the source of `{function.__name__}`"
+        if not self.lines:
+            raise CompileError(f"{where} cannot be read; define it in a file or a notebook cell")
+        found = _definition("".join(self.lines), code)
+        if found is None:
+            raise CompileError(f"{where} has changed since it was imported; import it again")
+        self.tree = found
+
+    def site(self, node: ast.AST) -> Site:
+        line = getattr(node, "lineno", self.tree.lineno)
+        return Site(self.file, line, self.function.__name__, self.lines[line - 1].strip())
+
+    def point_at(self, node: ast.AST) -> str:
+        """The node's place and line, with carets under it, as in a traceback."""
+        site = self.site(node)
+        line = self.lines[site.line - 1].rstrip().encode()  # columns count UTF-8 bytes
+        start = getattr(node, "col_offset", 0)
+        end = getattr(node, "end_col_offset", None)
+        if getattr(node, "end_lineno", None) != site.line:
+            end = None
+        before, under = line[:start].decode().lstrip(), line[start:end].decode()
+        head = f'  File "{site.file}", line {site.line}, in {site.function}'
+        return f"{head}\n    {site.text}\n    {' ' * len(before)}{'^' * len(under)}"
+
+    def lookup(self, name: str) -> Watch:
+        """Raises KeyError if the name is unbound."""
+        function = self.function
+        if name in function.__code__.co_freevars and function.__closure__:
+            cell = function.__closure__[function.__code__.co_freevars.index(name)]
+            try:
+                return Watch(cell, "cell_contents", cell.cell_contents)
+            except ValueError:
+                raise KeyError(name) from None
+        scope = function.__globals__ if name in function.__globals__ else function.__builtins__
+        return Watch(scope, name, scope[name])
+
+
+@lru_cache(maxsize=16)
+def _parse(text: str) -> ast.Module:
+    return ast.parse(text)
+
+
+def _definition(text: str, code: CodeType) -> Definition | None:
+    try:
+        module = _parse(text)
+    except SyntaxError:
+        return None
+    if os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _STARTED:
+        # The file is newer than this process, so it may not be what Python is running.
+        compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
+        if _essence(code) not in map(_essence, _code_objects(compiled)):
+            return None
+    line = code.co_firstlineno
+    nearby = (top for top in module.body if (top.end_lineno or 0) >= line)
+    spans = [(a, c or 0, b, d) for a, b, c, d in code.co_positions() if a and d]
+    found = None
+    for node in ast.walk(next(nearby, module)):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            if line == min(part.lineno for part in (node, *node.decorator_list)):
+                return node
+        elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and node.lineno == line:
+            # Several lambdas may share a line: ours has the innermost body around its bytecode.
+            body = node.body
+            first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+            if all(first <= span[:2] and span[2:] <= last for span in spans):
+                found = node
+    return found
+
+
+def _code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_objects(constant)
+
+
+def _essence(code: CodeType) -> tuple[Any, ...]:
+    constants = [_essence(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
+    return code.co_firstlineno, code.co_code, code.co_names, code.co_varnames, constants

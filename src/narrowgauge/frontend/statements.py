@@ -1,0 +1,349 @@
+"""Translates Python statements, and inlines calls.
+
+The IR has no jumps. `break`, `continue` and `return` set flags among the variables, and what
+follows a possible jump runs under the condition that none was taken.
+"""
+
+import ast
+from collections.abc import Callable, Iterable
+from functools import partial
+from inspect import Parameter, Signature
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..errors import CompileError
+from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, Var
+from ..ir.signature import dtype_of
+from ..ir.stmt import Block, Loop, Note
+from ..ir.types import INT, Type
+from . import arrays, join, operators
+from .builder import Builder
+from .expressions import SYMBOLS, Closure, Expressions, lift
+from .join import State
+from .liveness import Liveness, Names, always_jumps, names
+from .numbers import convert, number
+from .source import Definition, Source
+from .values import Choice, Maybe, Value
+
+Step = Callable[[], None]
+_SKIPPING, _LEAVING, _RETURNED, _RESULT = "$skipping", "$leaving", "$returned", "$result"
+_MAX_CALL_DEPTH = 40
+_REMEDIES: dict[type[ast.AST], str] = {
+    ast.Try: "test the condition with `if`",
+    ast.Global: "return the value, or write it to an array",
+    ast.Nonlocal: "return the value, or write it to an array",
+    ast.Import: "import at the top of the file",
+    ast.ImportFrom: "import at the top of the file",
+    ast.Match: "use `if` and `elif`",
+}
+
+
+class Function(Expressions):
+    """One call of a function, being inlined."""
+
+    def __init__(
+        self,
+        b: Builder,
+        source: Source,
+        tree: Definition,
+        parent: Expressions | None = None,
+        deliver: Callable[[Value], None] | None = None,  # takes a kernel's own results
+    ) -> None:
+        super().__init__(b, source, parent)
+        self.tree, self.deliver = tree, deliver
+        if isinstance(tree, ast.Lambda):
+            self.body: list[ast.stmt] = [ast.copy_location(ast.Return(tree.body), tree.body)]
+        else:
+            self.body = tree.body
+        self.locals = names(self.body, ast.Store)
+        self.liveness = Liveness(self.body)
+        self.declared: dict[str, Type] = {}
+
+    def run(self, arguments: State) -> Value:
+        b = self.b
+        if not self.is_prelude:
+            b.places.append((self.source, self.tree))
+        outer, b.in_prelude = b.in_prelude, self.is_prelude
+        self.variables = dict.fromkeys((_SKIPPING, _LEAVING, _RETURNED), FALSE)
+        args = self.tree.args
+        for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs):
+            if arg.annotation and isinstance(arguments[arg.arg], Expr):
+                self.declare(arg.arg, arg.annotation)
+        for name, value in arguments.items():
+            self.write(name, value)
+        self.block(self.body)
+        result = self.variables.get(_RESULT)
+        if isinstance(result, Maybe):
+            if result.value is not None:
+                b.check(result.assigned, TypeError, "the function ended without returning a value")
+            result = result.value
+        b.in_prelude = outer
+        if not self.is_prelude:
+            b.places.pop()
+        return result
+
+    def declare(self, name: str, annotation: ast.expr) -> None:
+        """Honours an annotation that is a NumPy scalar type. Others are documentation."""
+        try:
+            with self.b.writing():
+                meaning = self.expr(annotation)
+        except CompileError:
+            return
+        if isinstance(meaning, type) and issubclass(meaning, np.generic):
+            if meaning not in (np.generic, np.number, np.integer, np.floating):
+                self.declared[name] = dtype_of(meaning)
+
+    def write(self, name: str, value: Value) -> None:
+        b = self.b
+        if name in self.declared:
+            value = convert(b, number(b, value), self.declared[name], f", the type of `{name}`")
+        if b.notes and not self.is_prelude and isinstance(value, Expr) and value.type == INT:
+            b.emit(Note(name, value, b.site))
+        self.variables[name] = value
+
+    def block(self, body: list[ast.stmt]) -> None:
+        for at, stmt in enumerate(body):
+            rest = body[at + 1 :]
+            needed = self.liveness.needed[body[-1]]
+            if isinstance(stmt, ast.If) and rest and always_jumps(stmt.body):
+                # The rest belongs to the other branch, where it knows that the test failed.
+                both = partial(self.branch, stmt, stmt.orelse + rest, needed)
+                return self.statement(stmt, both, needed)
+            self.statement(stmt, partial(self.translate, stmt), self.liveness.needed[stmt])
+            if rest and (skipping := self.variables[_SKIPPING]) is not FALSE:
+                return self.fork(skipping, lambda: None, partial(self.resume, rest), needed)
+
+    def resume(self, body: list[ast.stmt]) -> None:
+        self.variables |= dict.fromkeys((_SKIPPING, _LEAVING, _RETURNED), FALSE)
+        self.variables.pop(_RESULT, None)
+        self.block(body)
+
+    def fork(self, condition: Expr, then: Step, orelse: Step, needed: Names) -> None:
+        """Translates both paths, and merges the variables that are `needed` after them."""
+        before = self.variables
+        if isinstance(condition, Const):
+            return then() if condition.value else orelse()
+
+        def path(run: Step) -> State:
+            self.variables = dict(before)
+            run()
+            return {n: v for n, v in self.variables.items() if n[0] == "$" or n in needed}
+
+        self.variables = join.branch(self.b, condition, partial(path, then), partial(path, orelse))
+
+    def statement(self, stmt: ast.stmt, translate: Step, needed: Names) -> None:
+        """Translates `stmt`, once for each array that a variable in it may hold."""
+        with self.at(stmt):
+            for name in sorted(self.uses_as_arrays(stmt)):
+                if isinstance(choice := self.variables.get(name), Choice):
+                    again = partial(self.statement, stmt, translate, needed)
+                    return self.dispatch(name, choice, 0, again, needed)
+            translate()
+
+    def uses_as_arrays(self, stmt: ast.stmt) -> Iterable[str]:
+        if not any(isinstance(value, Choice) for value in self.variables.values()):
+            return ()
+        reads = self.liveness.reads
+        match stmt:
+            case ast.For() | ast.While():
+                head = reads(stmt.iter) if isinstance(stmt, ast.For) else frozenset()
+                return head | reads(stmt) - names([stmt], ast.Store)
+            case ast.If(test):
+                return reads(test)
+            case ast.Assign(targets, value):
+                shuffle = (ast.Name, ast.Tuple, ast.expr_context)
+                if all(
+                    isinstance(n, shuffle) for part in (*targets, value) for n in ast.walk(part)
+                ):
+                    return ()
+        return reads(stmt)
+
+    def dispatch(self, name: str, choice: Choice, at: int, translate: Step, needed: Names) -> None:
+        def with_view() -> None:
+            self.variables[name] = choice.views[at]
+            translate()
+            if self.variables.get(name) is choice.views[at]:
+                self.variables[name] = choice
+
+        if at == len(choice.views) - 1:
+            return with_view()
+        others = partial(self.dispatch, name, choice, at + 1, translate, needed)
+        self.fork(choice.which.eq(at), with_view, others, needed)
+
+    def translate(self, stmt: ast.stmt) -> None:
+        b = self.b
+        match stmt:
+            case ast.Pass():
+                pass
+            case ast.Expr(value):
+                self.expr(value)
+            case ast.Assign(targets, value):
+                result = self.expr(value)
+                for target in targets:
+                    self.unpack(target, result)
+            case ast.AnnAssign(target, annotation, value):
+                if isinstance(target, ast.Name):
+                    self.declare(target.id, annotation)
+                if value:
+                    self.unpack(target, self.expr(value))
+            case ast.AugAssign(target, operator, value):
+                self.update(target, SYMBOLS[type(operator)], value)
+            case ast.If():
+                self.branch(stmt, stmt.orelse, self.liveness.needed[stmt])
+            case ast.For() | ast.While():
+                self.loop(stmt)
+            case ast.Break():
+                self.variables |= {_SKIPPING: TRUE, _LEAVING: TRUE}
+            case ast.Continue():
+                self.variables[_SKIPPING] = TRUE
+            case ast.Return(value):
+                result = value and self.expr(value)
+                if self.deliver:
+                    self.deliver(result)
+                else:
+                    self.variables[_RESULT] = result
+                self.variables |= dict.fromkeys((_SKIPPING, _LEAVING, _RETURNED), TRUE)
+            case ast.Assert(test, message):
+                self.fail_unless(self.test(test), AssertionError, message, ast.unparse(test))
+            case ast.Raise(error) if error is not None:
+                maker, args = (
+                    (error.func, error.args) if isinstance(error, ast.Call) else (error, [])
+                )
+                kind = self.expr(maker)
+                if not (isinstance(kind, type) and issubclass(kind, Exception)) or len(args) > 1:
+                    b.reject(
+                        '`raise` takes an exception with one message: `raise ValueError("...")`'
+                    )
+                self.fail_unless(FALSE, kind, args[0] if args else None, kind.__name__)
+            case ast.FunctionDef(name) if not stmt.decorator_list:
+                self.variables[name] = Closure(stmt, self)
+            case _:
+                remedy = _REMEDIES.get(type(stmt), "use plain loops and assignments")
+                b.reject(f"this kind of statement is not supported; {remedy}")
+
+    def fail_unless(
+        self, condition: Expr, kind: type[Exception], message: ast.expr | None, default: str
+    ) -> None:
+        parts: list[Any] = [default]
+        with self.b.writing() as draft:
+            if message is not None:
+                pieces = message.values if isinstance(message, ast.JoinedStr) else [message]
+                nodes = [p.value if isinstance(p, ast.FormattedValue) else p for p in pieces]
+                parts = [self.printable(node) for node in nodes]
+        if not draft.stmts:
+            return self.b.check(condition, kind, *parts)
+
+        def fail() -> None:  # the message reads memory, which only a failure may do
+            self.b.draft.stmts += draft.stmts
+            self.b.check(FALSE, kind, *parts)
+
+        join.choose(self.b, condition, lambda: None, fail)
+
+    def printable(self, node: ast.expr) -> str | Expr:
+        value = self.expr(node)
+        if isinstance(value, Expr) and value.type == INT:
+            return self.b.exact(value)
+        return value if isinstance(value, str) else f"{{{ast.unparse(node)}}}"
+
+    def update(self, target: ast.expr, symbol: str, value: ast.expr) -> None:
+        """`target symbol= value`."""
+        b = self.b
+        if isinstance(target, ast.Name):
+            old = self.read(target.id)
+            return self.write(target.id, operators.binary(b, symbol, old, self.expr(value)))
+        if not isinstance(target, ast.Subscript):
+            b.reject("only variables and array elements can be assigned")
+        with self.at(target):
+            view, name = self.place(target)
+            old = view if view.axes else arrays.load(b, view)
+        arrays.assign(b, view, operators.binary(b, symbol, old, self.expr(value)), name)
+
+    def branch(self, stmt: ast.If, orelse: list[ast.stmt], needed: Names) -> None:
+        then, otherwise = partial(self.block, stmt.body), partial(self.block, orelse)
+        self.fork(self.test(stmt.test), then, otherwise, needed)
+
+    def loop(self, stmt: ast.For | ast.While) -> None:
+        b = self.b
+        if isinstance(stmt, ast.For):
+            with self.at(stmt.iter):
+                items = arrays.sequence(b, self.expr(stmt.iter))
+            name = stmt.target.id if isinstance(stmt.target, ast.Name) else "k"
+            counter = Var(name, role="index")
+            header = Loop(
+                counter, items.start, items.stop, Block(), b.site, promised=items.promised
+            )
+        else:
+            header = Loop(Var("step", role="index"), ZERO, None, Block(), b.site)
+        inside = [node for part in stmt.body for node in ast.walk(part)]
+        returns = any(isinstance(node, ast.Return) for node in inside)
+        assigned, needed = names([stmt], ast.Store), self.liveness.around[stmt]
+        flags = [_RETURNED, _RESULT] * returns + [_LEAVING] * bool(stmt.orelse)
+        before = self.variables
+
+        def iteration(state: State) -> tuple[State, Expr]:
+            self.variables = before | state
+            if isinstance(stmt, ast.For):
+                self.unpack(stmt.target, items.item(header.var))
+                self.resume(stmt.body)
+                return self.variables, self.variables[_LEAVING]
+            self.resume([])
+            self.statement(ast.copy_location(ast.If(stmt.test, [], []), stmt), step, needed)
+            return self.variables, self.variables[_LEAVING] | self.variables.pop("$done")
+
+        def step() -> None:
+            assert isinstance(stmt, ast.While)
+            going = self.test(stmt.test)
+            self.fork(going, partial(self.block, stmt.body), lambda: None, needed)
+            self.variables["$done"] = ~going
+
+        after = join.loop(b, header, sorted(assigned & needed) + flags, before, iteration)
+        self.variables = {n: v for n, v in before.items() if n not in assigned} | after
+        left, returned = self.variables[_LEAVING], self.variables[_RETURNED]
+        self.variables |= {_SKIPPING: returned, _LEAVING: returned}
+        if stmt.orelse:
+            self.fork(
+                left, lambda: None, partial(self.resume, stmt.orelse), self.liveness.needed[stmt]
+            )
+
+
+def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords: Value) -> Value:
+    if isinstance(callee, Closure):
+        function = Function(b, callee.parent.source, callee.tree, callee.parent)
+        defaults, keyword_defaults = callee.defaults, callee.keyword_defaults
+    else:
+        source = Source(callee)
+        function = Function(b, source, source.tree)
+        defaults = [lift(b, value) for value in callee.__defaults__ or ()]
+        keyword_defaults = {n: lift(b, value) for n, value in (callee.__kwdefaults__ or {}).items()}
+    if b.depth >= _MAX_CALL_DEPTH:
+        del b.places[3:]
+        b.reject("recursion is not supported; use a loop, with an array as its stack")
+    try:
+        bound = _signature(function.tree.args, defaults, keyword_defaults).bind(*args, **keywords)
+    except TypeError as error:
+        b.reject(f"this call does not match its function: {error}")
+    bound.apply_defaults()
+    b.depth += 1
+    result = function.run(bound.arguments)
+    b.depth -= 1
+    return result
+
+
+def _signature(args: ast.arguments, defaults: list[Value], named: dict[str, Value]) -> Signature:
+    positional = [arg.arg for arg in (*args.posonlyargs, *args.args)]
+    values = named | dict(zip(positional[len(positional) - len(defaults) :], defaults, strict=True))
+    groups = [
+        (args.posonlyargs, Parameter.POSITIONAL_ONLY),
+        (args.args, Parameter.POSITIONAL_OR_KEYWORD),
+        ([args.vararg] if args.vararg else [], Parameter.VAR_POSITIONAL),
+        (args.kwonlyargs, Parameter.KEYWORD_ONLY),
+    ]
+    return Signature(
+        [
+            Parameter(arg.arg, kind, default=values.get(arg.arg, Parameter.empty))
+            for group, kind in groups
+            for arg in group
+        ]
+    )

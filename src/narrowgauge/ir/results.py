@@ -1,0 +1,16 @@
+"""How the numbers of a `Return` make up a Python value."""
+
+from typing import NamedTuple
+
+from .types import Type
+
+
+class ArrayResult(NamedTuple):
+    """A view. Its numbers are its origin, then a step and an extent for each of its axes."""
+
+    argument: int | None  # which one it is a view of, unless the kernel allocated it
+    name: str
+    along: tuple[int, ...]
+
+
+Result = Type | ArrayResult | list["Result"] | None

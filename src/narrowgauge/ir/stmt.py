@@ -1,0 +1,211 @@
+"""Statements and programs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .expr import FALSE, ONE, Expr, Var
+from .types import Type
+
+node = dataclass(frozen=True, eq=False, repr=False)
+
+
+class Site(NamedTuple):
+    """A line of the user's source."""
+
+    file: str
+    line: int
+    function: str
+    text: str
+
+
+class Fault(NamedTuple):
+    """An error that a kernel can raise. The run-time values go between the pieces of `message`."""
+
+    number: int  # its place in the kernel's table of faults
+    kind: type[Exception]
+    message: tuple[str, ...]
+    site: Site
+
+
+@node
+class Buffer:
+    """The memory of an argument or of a scratch array."""
+
+    name: str
+    dtype: Type
+    unit: int  # bytes per step of a stride: the item size, or 1 for a misaligned array
+    shape: tuple[Expr, ...] | None = None  # if the launch alone decides it
+    strides: tuple[Expr, ...] = ()  # of an argument, in units; scratch arrays are row-major
+    region: object = field(default_factory=object)  # buffers may overlap only within a region
+    tangled: bool = False  # whether two subscripts may name the same bytes
+
+
+class Block(NamedTuple):
+    """Statements, and the values that they hand to the statement around them."""
+
+    stmts: tuple[Stmt, ...] = ()
+    results: tuple[Expr, ...] = ()
+
+
+@node
+class Let:
+    """Names a value. An `opaque` one is known to analyses by its declared range alone."""
+
+    var: Var
+    value: Expr
+    opaque: bool = False
+
+
+@node
+class Load:
+    """Reads an element that earlier checks have shown to exist.
+
+    `index` has a subscript for each axis. After flattening it has offsets instead, which are
+    added to the pointer one by one, and `pattern` may give each lane a further constant offset.
+    """
+
+    var: Var
+    buffer: Buffer
+    index: tuple[Expr, ...]
+    site: Site
+    pattern: tuple[int, ...] | None = None
+
+
+@node
+class Store:
+    """Writes a value that fits the buffer's dtype. Addressed like `Load`."""
+
+    buffer: Buffer
+    index: tuple[Expr, ...]
+    value: Expr
+    site: Site
+    pattern: tuple[int, ...] | None = None
+    streaming: bool = False  # a whole, aligned vector that need not pass through the caches
+
+
+@node
+class Check:
+    """Ends the kernel with `fault` unless `condition` holds.
+
+    In a `hopeful` program, it instead hands the launch over to the exact variant.
+    """
+
+    condition: Expr
+    fault: Fault
+    values: tuple[Expr, ...] = ()
+
+
+@node
+class If:
+    """Binds `results` to those of the branch taken. A vector condition masks both branches."""
+
+    condition: Expr
+    then: Block
+    orelse: Block = Block()
+    results: tuple[Var, ...] = ()
+
+
+@node
+class Loop:
+    """Runs `body` for `var` in `range(start, stop)`, or with no end if `stop` is None.
+
+    `carried` start as `inits` and take the body's results after each iteration; `results` are
+    their last values. The loop also ends after an iteration in which `until` is true.
+    """
+
+    var: Var
+    start: Expr
+    stop: Expr | None
+    body: Block
+    site: Site
+    carried: tuple[Var, ...] = ()
+    inits: tuple[Expr, ...] = ()
+    results: tuple[Var, ...] = ()
+    until: Expr = FALSE
+    promised: bool = False  # the user's word that iterations are independent
+    obstacle: str | None = "it was not examined"  # why iterations must keep their order, if so
+    threads: bool = False  # iterations run on several threads
+    lanes: int = 1  # the plan: how many iterations to run at once in vectors,
+    jam: int = 1  # or side by side in registers
+    remarks: tuple[str, ...] = ()  # what the scheduler did and did not do, for `explain`
+
+    @property
+    def counted(self) -> bool:
+        return self.stop is not None and self.until is FALSE
+
+    @property
+    def end(self) -> Expr:
+        assert self.stop is not None
+        return self.stop
+
+    @property
+    def trips(self) -> Expr:
+        """How often a counted loop runs; negative also means never."""
+        return self.end - self.start
+
+
+@node
+class Alloc:
+    """Makes a row-major array that lives to the end of the block.
+
+    One that the kernel may return is a NumPy array, made by a call back into Python.
+    """
+
+    buffer: Buffer
+    shape: tuple[Expr, ...]
+    zeroed: bool
+    fault: Fault
+    returned: bool = False
+
+
+@node
+class Return:
+    """Records which `return` was reached, and its values. It does not jump."""
+
+    number: int
+    values: tuple[Expr, ...]
+
+
+@node
+class Note:
+    """Keeps a source integer in sight of `explain`. Never compiled."""
+
+    name: str
+    value: Expr
+    site: Site
+
+
+Stmt = Let | Load | Store | Check | If | Loop | Alloc | Return | Note
+
+
+@node
+class Array:
+    """An array argument."""
+
+    buffer: Buffer
+    address: Var
+    contiguous: bool
+
+
+@node
+class Program:
+    name: str
+    inputs: tuple[Var, ...]  # a scalar each, or an array's address, extents and strides
+    arrays: tuple[Array, ...]
+    body: Block
+    hopeful: bool = False  # see `Check`
+
+    @property
+    def threads(self) -> Var:
+        """The last input: how many threads there are."""
+        return self.inputs[-1]
+
+
+def row_major(shape: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """The strides of a contiguous array."""
+    strides: list[Expr] = [ONE]
+    for extent in reversed(shape[1:]):
+        strides.insert(0, extent * strides[0])
+    return tuple(strides[: len(shape)])

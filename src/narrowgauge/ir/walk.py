@@ -1,0 +1,178 @@
+"""Traversals of statements, so that a pass spells out only the cases it cares about."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .expr import Expr, Var, rewriter
+from .stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Note, Return, Stmt, Store
+
+S = TypeVar("S", bound=Stmt)
+Visit = Callable[[Expr], Expr]
+
+
+def operands(stmt: Stmt) -> tuple[Expr, ...]:
+    """What a statement evaluates before entering any block of its own."""
+    match stmt:
+        case Load():
+            return stmt.index
+        case Store():
+            return (*stmt.index, stmt.value)
+        case Check():
+            return (stmt.condition, *stmt.values)
+        case Loop():
+            return (stmt.start, *stmt.inits) + (() if stmt.stop is None else (stmt.stop,))
+        case If():
+            return (stmt.condition,)
+        case Let() | Note():
+            return (stmt.value,)
+        case Alloc():
+            return stmt.shape
+        case Return():
+            return stmt.values
+
+
+def with_operands(stmt: S, visit: Visit) -> S:
+    def each(exprs: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return tuple(map(visit, exprs))
+
+    changes: dict[str, Any]
+    match stmt:
+        case Load():
+            changes = {"index": each(stmt.index)}
+        case Store():
+            changes = {"index": each(stmt.index), "value": visit(stmt.value)}
+        case Check():
+            changes = {"condition": visit(stmt.condition), "values": each(stmt.values)}
+        case Loop():
+            stop = None if stmt.stop is None else visit(stmt.stop)
+            changes = {"start": visit(stmt.start), "stop": stop, "inits": each(stmt.inits)}
+        case If():
+            changes = {"condition": visit(stmt.condition)}
+        case Let() | Note():
+            changes = {"value": visit(stmt.value)}
+        case Alloc():
+            changes = {"shape": each(stmt.shape)}
+        case Return():
+            changes = {"values": each(stmt.values)}
+    return replace(stmt, **changes)
+
+
+def blocks(stmt: Stmt) -> tuple[Block, ...]:
+    if isinstance(stmt, If):
+        return (stmt.then, stmt.orelse)
+    return (stmt.body,) if isinstance(stmt, Loop) else ()
+
+
+def with_blocks(stmt: S, visit: Callable[[Block], Block]) -> S:
+    if isinstance(stmt, If):
+        return replace(stmt, then=visit(stmt.then), orelse=visit(stmt.orelse))
+    return replace(stmt, body=visit(stmt.body)) if isinstance(stmt, Loop) else stmt
+
+
+def outputs(stmt: Stmt) -> tuple[Var, ...]:
+    """The variables that a statement binds for those after it."""
+    if isinstance(stmt, Let | Load):
+        return (stmt.var,)
+    return stmt.results if isinstance(stmt, If | Loop) else ()
+
+
+def walk(stmts: Iterable[Stmt]) -> Iterator[Stmt]:
+    """Every statement at any depth, in source order."""
+    for stmt in stmts:
+        yield stmt
+        for block in blocks(stmt):
+            yield from walk(block.stmts)
+
+
+def find(stmts: Iterable[Stmt], kind: type[S]) -> list[S]:
+    return [stmt for stmt in walk(stmts) if isinstance(stmt, kind)]
+
+
+def accesses(stmts: Iterable[Stmt]) -> list[Load | Store]:
+    return [stmt for stmt in walk(stmts) if isinstance(stmt, Load | Store)]
+
+
+def expressions(stmts: Iterable[Stmt]) -> Iterator[Expr]:
+    """Every root expression at any depth."""
+    for stmt in walk(stmts):
+        yield from operands(stmt)
+        for block in blocks(stmt):
+            yield from block.results
+        if isinstance(stmt, Loop):
+            yield stmt.until
+
+
+def bound_in(stmts: Iterable[Stmt]) -> set[Var]:
+    """Every variable that the statements bind, at any depth."""
+    found: set[Var] = set()
+    for stmt in walk(stmts):
+        found.update(outputs(stmt))
+        if isinstance(stmt, Loop):
+            found.update((stmt.var, *stmt.carried))
+    return found
+
+
+def used_in(stmts: Iterable[Stmt]) -> set[Var]:
+    return {var for e in expressions(stmts) for var in e.free}
+
+
+def written_regions(stmts: Iterable[Stmt]) -> set[object]:
+    return {store.buffer.region for store in find(stmts, Store)}
+
+
+def map_statements(block: Block, rule: Callable[[Stmt], Iterable[Stmt]]) -> Block:
+    """Replaces each statement by what `rule` makes of it, from the inside out."""
+    inner = (with_blocks(stmt, lambda b: map_statements(b, rule)) for stmt in block.stmts)
+    return Block(tuple(new for stmt in inner for new in rule(stmt)), block.results)
+
+
+def map_expressions(block: Block, visit: Visit) -> Block:
+    """Replaces each root expression, and each variable where it is bound."""
+
+    def rebind(variables: tuple[Var, ...]) -> tuple[Any, ...]:
+        return tuple(map(visit, variables))
+
+    def each(stmt: Stmt) -> Stmt:
+        stmt = with_blocks(with_operands(stmt, visit), lambda b: map_expressions(b, visit))
+        match stmt:
+            case Let() | Load():
+                return replace(stmt, var=rebind((stmt.var,))[0])
+            case If():
+                return replace(stmt, results=rebind(stmt.results))
+            case Loop():
+                var, *carried = rebind((stmt.var, *stmt.carried))
+                results, until = rebind(stmt.results), visit(stmt.until)
+                return replace(stmt, var=var, carried=tuple(carried), results=results, until=until)
+        return stmt
+
+    return Block(tuple(map(each, block.stmts)), tuple(map(visit, block.results)))
+
+
+def substitute_block(block: Block, mapping: Mapping[Any, Expr]) -> Block:
+    return map_expressions(block, rewriter(lambda e: e, dict(mapping)))
+
+
+def substitute_stmt(stmt: S, mapping: Mapping[Any, Expr]) -> S:
+    (result,) = substitute_block(Block((stmt,)), mapping).stmts
+    assert isinstance(result, type(stmt))
+    return result
+
+
+def copy(block: Block, mapping: Mapping[Any, Expr]) -> Block:
+    """`block` with `mapping` applied, and fresh variables for all others that it binds."""
+    inside = sorted(bound_in(block.stmts), key=lambda var: var.serial)
+    return substitute_block(block, {var: var.fresh() for var in inside} | dict(mapping))
+
+
+def with_buffers(block: Block, mapping: Mapping[Buffer, Buffer]) -> Block:
+    def rule(stmt: Stmt) -> list[Stmt]:
+        if isinstance(stmt, Load | Store) and stmt.buffer in mapping:
+            return [replace(stmt, buffer=mapping[stmt.buffer])]
+        return [stmt]
+
+    return map_statements(block, rule)
+
+
+def bind(variables: Iterable[Var], values: Iterable[Expr]) -> list[Stmt]:
+    return [Let(var, value) for var, value in zip(variables, values, strict=True)]

@@ -1,0 +1,137 @@
+"""The `Kernel`: a Python function, and the native code that stands in for it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, overload
+
+from .dispatch import Family, compiling
+from .explain import Report
+from .frontend import Translation, remember, translate
+from .ir.signature import Kind, Several, Spec, Static
+from .pipeline import Options
+from .runtime.arguments import flatten
+from .target import Target, find_target
+
+
+class Kernel:
+    """Call it as you would the function. It is compiled on first use."""
+
+    # Python calls whatever is in this slot, so a call reaches native code with no frame of ours.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        remember(function)
+        functools.update_wrapper(self, function)
+        self.python_function = function
+        self._options = options
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._families: dict[tuple[Kind, ...], Family] = {}
+        self._elsewhere: dict[Target, Kernel] = {options.target: self}
+        self.__call__ = self._dispatch
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.python_function.__qualname__} on {self._options.target.name}>"
+
+    def on(self, target: str | Target) -> "Kernel":
+        """The same kernel on another target."""
+        found = find_target(target)
+        if found not in self._elsewhere:
+            options = Options(found, self._options.min_bits, self._options.strict)
+            self._elsewhere[found] = Kernel(self.python_function, options)
+        return self._elsewhere[found]
+
+    def explain(self, /, *args: Any, **keywords: Any) -> Report:
+        """A report on the variant that this call would run. Arrays may be `spec`s."""
+        kinds, leaves = self._bind(args, keywords)
+        with compiling():
+            family = self._family(kinds)
+            compiled = family.compile(leaves, family.hopeful)
+            return Report(compiled, self._translate(kinds, notes=True), self._options)
+
+    def _bind(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[tuple[Kind, ...], list[Any]]:
+        parameters = self._signature.parameters
+        if keywords or len(args) != len(parameters) or not self._is_plain:
+            bound = self._signature.bind(*args, **keywords)
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        leaves: list[Any] = []
+        return tuple(
+            flatten(n, value, leaves) for n, value in zip(parameters, args, strict=True)
+        ), leaves
+
+    @functools.cached_property
+    def _is_plain(self) -> bool:
+        """Whether each parameter takes one positional argument."""
+        return all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in self._signature.parameters.values())
+
+    def _translate(self, kinds: tuple[Kind, ...], notes: bool = False) -> Translation:
+        named = dict(zip(self._signature.parameters, kinds, strict=True))
+        return translate(self.python_function, named, self._options.target.word, notes)
+
+    def _family(self, kinds: tuple[Kind, ...]) -> Family:
+        family = self._families.get(kinds)
+        if family is None or not family.is_current:
+            with compiling():
+                family = self._families[kinds] = Family(
+                    self._translate(kinds), self._options, self._link
+                )
+        return family
+
+    def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
+        """Takes the calls that no variant took as they came."""
+        kinds, leaves = self._bind(args, keywords)
+        if any(isinstance(leaf, Spec) for leaf in leaves):
+            raise TypeError("a spec has no memory to run on; it is for `explain`")
+        family = self._family(kinds)
+        return family.run(leaves, family.hopeful)
+
+    def _link(self) -> None:
+        """Chains the variants that take the arguments as they come, the oldest first."""
+        call = self._dispatch
+        for kinds, family in reversed(list(self._families.items())):
+            if self._is_plain and not any(isinstance(kind, Several | Static) for kind in kinds):
+                for variant in reversed(family.variants[family.hopeful]):
+                    call = variant.before(call)
+        self.__call__ = call
+
+
+@overload
+def kernel(
+    function: Callable[..., Any],
+    *,
+    target: str | Target | None = None,
+    min_bits: int | None = None,
+    strict: bool = False,
+) -> Kernel: ...
+@overload
+def kernel(
+    *, target: str | Target | None = None, min_bits: int | None = None, strict: bool = False
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None,
+    *,
+    target: str | Target | None = None,
+    min_bits: int | None = None,
+    strict: bool = False,
+) -> Any:
+    """Makes a `Kernel` of a function. Use it as `@kernel`, `@kernel(...)` or `kernel(fn, ...)`.
+
+    `min_bits` is the narrowest index width allowed; 64 makes all of them wide. `strict` keeps the
+    source's order of float operations.
+    """
+    if function is None:
+        return functools.partial(kernel, target=target, min_bits=min_bits, strict=strict)
+    function = getattr(function, "python_function", function)
+    if not isinstance(function, FunctionType):
+        raise TypeError(
+            f"a kernel is made from a Python function, not from a {type(function).__name__}"
+        )
+    found = find_target(target)
+    if min_bits is not None and min_bits not in found.widths:
+        raise ValueError(f"min_bits must be one of {found.widths}, not {min_bits!r}")
+    return Kernel(function, Options(found, min_bits or found.narrow, bool(strict)))

@@ -1,0 +1,22 @@
+"""Lowering: from subscripts and exact integers to offsets and machine widths."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.launch import Launch
+from ..ir.stmt import Program
+from .floats import lower_floats
+from .offsets import flatten, split_offsets
+from .tiles import narrow_inner_loops
+from .widths import assign_widths
+
+
+def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str, Program]]:
+    facts = Facts(launch)
+    body = flatten(program.body)
+    if min_bits <= launch.target.narrow:
+        body = narrow_inner_loops(body, facts)
+    yield "offsets", (program := replace(program, body=split_offsets(body)))
+    yield "floats", (program := lower_floats(program, launch.target))
+    yield "widths", assign_widths(program, facts, min_bits)

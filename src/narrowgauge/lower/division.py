@@ -1,0 +1,79 @@
+"""Floor division and modulo, in operations that machines have. Part of width assignment."""
+
+from typing import Protocol
+
+from ..arith.facts import Facts
+from ..arith.poly import Poly
+from ..ir.expr import Const, Expr, Op, Var, is_launch, maximum, op, resize, select
+from ..ir.types import FLOAT32, FLOAT64, INT, Type, integer
+
+
+class Scope(Protocol):
+    facts: Facts
+
+    @property
+    def outermost(self) -> "Scope": ...
+    def holding(self, *exprs: Expr) -> Type: ...
+    def as_type(self, e: Expr, type: Type) -> Expr: ...
+    def value(self, e: Expr) -> Expr: ...
+    def once(self, name: str, value: Expr) -> Var: ...
+
+
+def divide(e: Op, scope: Scope) -> Expr:
+    x, d = e.args
+    facts = scope.facts
+    if e.name == "floordiv":
+        return _quotient(x, d, scope)
+    type = scope.holding(e)
+    if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:
+        return scope.as_type(x & (d.value - 1), type)
+    if not isinstance(d, Const) and facts.nonnegative(Poly.of(x) + d, Poly.of(d) * 2 - x - 1):
+        return scope.as_type(
+            select(x < 0, x + d, select(x < d, x, x - d)), type
+        )  # one turn at most
+    return scope.as_type(x - x // d * d, type)
+
+
+def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
+    facts = scope.facts
+    if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:
+        return scope.value(Op("shr", (x, Const(d.value.bit_length() - 1)), INT))
+    if d.lanes > 1 or (x.lanes > 1 and not is_launch(d)):
+        # No vector unit divides integers. A float quotient is off by less than the 1/d that
+        # separates a fraction from a whole number, as long as x and d have digits to spare.
+        for float_type, digits in ((FLOAT32, 23), (FLOAT64, 52)):
+            if all(facts.fits(side, (-(1 << digits), 1 << digits)) for side in (x, d)):
+                ratio = op("cast", x, type=float_type) / op("cast", d, type=float_type)
+                floor = Op("math", (scope.value(ratio),), float_type, "floor")
+                return Op("cast", (floor,), scope.holding(x // d))
+    if not facts.proves(d >= 0):
+        x, d = select(d < 0, -x, x), maximum(d, -d)
+    result = scope.holding(x // d)
+    if facts.proves(x >= 0):
+        return _unsigned(x, d, scope)
+    # For negative x, x // d == ~(~x // d).
+    quotient = resize(_unsigned(maximum(x, ~x), d, scope), result)
+    flipped = Op("xor", (quotient, resize(Const(-1), result)), result)
+    return Op("select", (scope.value(x < 0), flipped, quotient), result)
+
+
+def _unsigned(x: Expr, d: Expr, scope: Scope) -> Expr:
+    """x // d for x >= 0. It does not trap if d is 0, as in a lane that is switched off."""
+    held = scope.holding(x, d)
+    type = integer(held.bits, signed=False)
+    numerator = scope.as_type(x, type)
+    if isinstance(d, Const):  # LLVM multiplies for these
+        return Op("udiv", (numerator, Const(max(d.value, 1), type)), type)
+    fixed = is_launch(d) and not is_launch(x) and held.signed and held.bits <= 64
+    divisor = Op(
+        "max", ((scope.outermost if fixed else scope).as_type(d, type), Const(1, type)), type
+    )
+    if not fixed:
+        return Op("udiv", (numerator, divisor), type)
+    # With N bits, l = ceil(log2 d) and m = 2^(N-1+l) // d + 1, which is below 2^N, every
+    # x < 2^(N-1) has x // d == x*m >> (N-1+l): m*d exceeds 2^(N-1+l) by at most d <= 2^l, so
+    # the product is over by less than 1/d.
+    multiplier = scope.once("multiplier", Op("reciprocal", (divisor,), type))
+    places = scope.once("shift", Op("log2_ceil", (divisor,), type))
+    doubled = Op("add", (numerator, numerator), type)
+    return Op("shr", (Op("mulhi", (doubled, multiplier), type), places), type)

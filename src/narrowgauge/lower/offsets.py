@@ -1,0 +1,53 @@
+"""Turns subscripts into offsets, and offsets into parts that are each as narrow as can be."""
+
+from dataclasses import replace
+
+from ..arith.poly import Poly
+from ..ir.expr import ZERO, Expr, Var, evaluate, is_evaluable
+from ..ir.stmt import Alloc, Block, Buffer, Load, Loop, Stmt, Store, row_major
+from ..ir.walk import bound_in, with_blocks
+
+
+def flatten(block: Block, shapes: dict[Buffer, tuple[Expr, ...]] | None = None) -> Block:
+    """Gives each access a single offset, in its buffer's units."""
+    known = dict(shapes or {})
+    out: list[Stmt] = []
+    for stmt in block.stmts:
+        if isinstance(stmt, Alloc):
+            known[stmt.buffer] = stmt.shape
+        elif isinstance(stmt, Load | Store):
+            buffer = stmt.buffer
+            strides = row_major(known[buffer]) if buffer in known else buffer.strides
+            offset = sum((at * s for at, s in zip(stmt.index, strides, strict=True)), ZERO)
+            stmt = replace(stmt, index=(offset,))
+        out.append(with_blocks(stmt, lambda inner: flatten(inner, known)))
+    return Block(tuple(out), block.results)
+
+
+def split_offsets(block: Block, changing: set[Var] | None = None) -> Block:
+    """Separates what changes in the innermost loop from the base, which is computed outside it.
+
+    The pointer takes the parts one by one, so a huge base leaves the inner part narrow.
+    """
+    inner = changing or set()
+
+    def each(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Load | Store):
+            return _split(stmt, inner)
+        scope = bound_in([stmt]) if isinstance(stmt, Loop) else inner
+        return with_blocks(stmt, lambda body: split_offsets(body, scope))
+
+    return Block(tuple(map(each, block.stmts)), block.results)
+
+
+def _split(access: Load | Store, changing: set[Var]) -> Stmt:
+    (offset,) = access.index
+    vector, scalar = Poly.of(offset).partition(lambda atom: atom.lanes > 1)
+    moving, base = (scalar - scalar.offset).partition(lambda atom: atom.free & changing)
+    parts = [base.expr, moving.expr, Poly.of(scalar.offset).expr]
+    lanes, pattern = vector.expr, access.pattern
+    if offset.lanes > 1 and not lanes.free and is_evaluable(lanes):
+        pattern = tuple(evaluate(lanes, lambda _, at=at: at) for at in range(offset.lanes))  # type: ignore[misc]
+    else:
+        parts.append(lanes)
+    return replace(access, index=tuple(part for part in parts if part is not ZERO), pattern=pattern)

@@ -1,0 +1,64 @@
+"""Strings the stages together, from a translated program to LLVM IR and its guard."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .arith.facts import Facts
+from .arith.launch import Launch
+from .codegen.guard import emit_admit
+from .codegen.machine import function_attributes
+from .codegen.statements import Unit, emit_run
+from .codegen.text import Module
+from .ir.expr import FALSE, is_index
+from .ir.stmt import Loop, Program
+from .ir.walk import find
+from .lower import lower
+from .schedule import schedule
+from .schedule.cost import work
+from .target import Target
+
+_BRIEF_WORK = 1 << 14
+
+# Called with each stage's name and result. The tests put the verifier here.
+observers: list[Callable[[str, Program], None]] = []
+
+
+@dataclass(frozen=True)
+class Options:
+    target: Target
+    min_bits: int
+    strict: bool
+
+
+class Compiled(NamedTuple):
+    launch: Launch
+    stages: dict[str, Program]
+    code: str
+
+
+def compile_variant(
+    source: Program, values: Sequence[int], options: Options, hopeful: bool, guarded: bool
+) -> Compiled:
+    """The variant for a launch with these inputs. Unless `guarded`, it serves every launch."""
+    launch = Launch(options.target, dict(zip(source.inputs, values, strict=True)), guarded)
+    stages = {"source": source}
+
+    def record(name: str, program: Program) -> None:
+        stages[name] = program
+        for observer in observers:
+            observer(name, program)
+
+    program = source
+    for name, program in schedule(source, launch, options.strict, hopeful):
+        record(name, program)
+    for name, program in lower(program, launch, options.min_bits):  # noqa: B020
+        record(name, program)
+
+    proved = stages["prove"].body.stmts
+    is_known = all(loop.stop and is_index(loop.trips) for loop in find(proved, Loop))
+    is_brief = work(proved, Facts(launch.trial(guarded=False))) < _BRIEF_WORK if is_known else FALSE
+    module = Module()
+    emit_run(Unit(module, program, options.strict, function_attributes(options.target)))
+    emit_admit(module, source.inputs, launch.guard, launch.refused, is_brief)
+    return Compiled(launch, stages, str(module))

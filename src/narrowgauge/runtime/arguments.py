@@ -1,0 +1,104 @@
+"""Brings arguments into the few forms that the native entry takes, or says why it cannot."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import TargetError
+from ..ir.signature import Kind, Several, Spec, Static, geometry, numpy_dtype, scalar_kind
+from ..ir.types import BFLOAT16, BOOL, WEAK, Type
+from . import native
+
+_DLPACK_CPU = (1, 3)  # ordinary and page-locked host memory
+
+
+def flatten(name: str, value: Any, leaves: list[Any]) -> Kind:
+    """The kind of an argument. Its arrays and numbers are added to `leaves`."""
+    if isinstance(value, tuple):
+        kinds = tuple(flatten(f"{name}[{at}]", item, leaves) for at, item in enumerate(value))
+        return Several(kinds, getattr(value, "_fields", ()))
+    if value is None or isinstance(value, str | np.dtype) or callable(value):
+        return Static(value)
+    try:
+        if (scalar := scalar_kind(value)) is not None:
+            leaves.append(_plain(value, scalar))
+            return scalar
+        array = value if isinstance(value, Spec) else as_array(value)
+        kind, _ = geometry(array)
+    except (TypeError, OverflowError, TargetError) as error:
+        raise type(error)(f"argument `{name}`: {error}") from None
+    if isinstance(array, np.ndarray) and array.dtype.type is not numpy_dtype(kind.dtype).type:
+        array = array.view(numpy_dtype(kind.dtype))  # C's `long long` for `long`
+    leaves.append(array)
+    return kind
+
+
+def _plain(value: Any, kind: Type) -> Any:
+    return int(value) if kind.is_int else python_type(kind)(value)
+
+
+def python_type(kind: Type) -> Any:
+    if kind.is_int:
+        return int
+    return bool if kind == BOOL else float if kind == WEAK else numpy_dtype(kind).type
+
+
+def as_array(value: Any) -> np.ndarray:
+    """An ndarray on the same memory."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ndarray):
+        if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+            raise TypeError(
+                "a mask would be ignored; pass `.filled()`, or `.data` and `.mask` apart"
+            )
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    try:
+        return np.asarray(memoryview(value))
+    except TypeError:
+        raise TypeError(
+            f"a {type(value).__name__} is not an array or a number; use `np.array(...)` or a tuple"
+        ) from None
+
+
+def _from_dlpack(tensor: Any) -> np.ndarray:
+    torch = sys.modules.get("torch")
+    try:
+        if tensor.__dlpack_device__()[0] not in _DLPACK_CPU:
+            raise TargetError("it is not in the CPU's memory; move it there")
+        if torch and isinstance(tensor, torch.Tensor):
+            if tensor.requires_grad or tensor.is_neg():
+                remedy = "detach" if tensor.requires_grad else "resolve_neg"
+                raise TypeError(f"a kernel sees only a tensor's memory; pass `.{remedy}()`")
+            native.accept_tensors(torch.Tensor)
+            if tensor.dtype is torch.bfloat16:  # which NumPy's DLPack does not know
+                return np.from_dlpack(tensor.view(torch.int16)).view(numpy_dtype(BFLOAT16))
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise TypeError(str(error)) from None
+
+
+def input_words(leaves: Sequence[Any], word: int) -> list[int]:
+    """The values of a program's inputs, as far as guards can ask for them."""
+    words: list[int] = []
+    imaginary = 1 << 60  # specs are laid side by side, so that none overlap
+    for leaf in leaves:
+        if not isinstance(leaf, np.ndarray | Spec):
+            words.append(leaf if type(leaf) is int else 0)
+            continue
+        kind, strides = geometry(leaf)
+        if isinstance(leaf, Spec):
+            reach = (
+                sum(abs(s) * n for s, n in zip(strides, leaf.shape, strict=True)) * kind.unit + 64
+            )
+            address, imaginary = imaginary + reach, imaginary + 2 * reach
+        else:
+            address = leaf.ctypes.data
+        if any(abs(size) >> word - 1 for size in (*leaf.shape, *strides)):
+            raise TargetError(f"an array of shape {leaf.shape} is past this target's address space")
+        words += [address, *leaf.shape, *strides]
+    return [*words, native.threads()]

@@ -1,0 +1,220 @@
+"""The native entry: from Python's arguments to a variant and back, with no Python in between.
+
+Each variant is a built-in function around `ng_call` and a *plan*, an array of words that says
+what it takes. A call that it does not take goes on to the next variant, and after the last to
+Python, which converts arguments, compiles, and raises errors.
+"""
+
+from ..codegen import abi
+from ..codegen.text import Module
+from . import pool
+from .words import Code, Value, Word, define
+
+CALL = "ng_call"
+TENSORS = "ng_tensors"  # a tensor type, its DLPack function, and the names of two flags to test
+
+# The words of a plan. After them come the watches, and then the arguments.
+(ARGUMENTS, CAPTURED, WATCHES, INPUTS, ADMIT, RUN, NEXT, FINISH, ALLOCATE, NDARRAY, PLAN_WORDS) = (
+    range(11)
+)
+HOLDER, KEY, VALUE, IS_DICT, WATCH_WORDS = range(5)
+(KIND, TYPE, OBJECT, NDIM, LAYOUT, SHIFT, WRITTEN, DLPACK_TYPE, ARGUMENT_WORDS) = range(9)
+ARRAY, INT, UNSIGNED, FLOAT, BOOL = range(5)  # kinds
+LAYOUTS = ("contiguous", "strided", "misaligned")
+
+# Offsets in structures whose layout CPython, NumPy and DLPack keep stable
+_TYPE = 1
+_ARRAY_DATA, _ARRAY_SHAPE, _ARRAY_STRIDES, _ARRAY_DTYPE, _DTYPE_TYPE = 2, 4, 5, 7, 2  # words
+_ARRAY_NDIM, _ARRAY_FLAGS, _DTYPE_ORDER = 24, 64, 26  # bytes
+_WRITEABLE = 0x400
+_TENSOR_DATA, _TENSOR_SHAPE, _TENSOR_STRIDES, _TENSOR_OFFSET, _TENSOR_WORDS = 0, 3, 4, 5, 6
+_TENSOR_DEVICE, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 16, 20
+_MADV_HUGEPAGE, _HUGE_PAGE = 14, 1 << 21
+
+
+def emit(module: Module) -> None:
+    module.declarations[TENSORS] = f"@{TENSORS} = global [4 x i64] zeroinitializer"
+    define(module, "ng_array", _array)
+    define(module, "ng_scalar", _scalar)
+    define(module, "ng_unpack", _unpack)
+    define(module, CALL, _call)
+    define(module, abi.SCRATCH, _scratch)
+    define(module, abi.NEW_ARRAY, _new_array)
+
+
+def _is_false(c: Code, result: Word) -> Word:
+    """Whether a new reference, which may be null after an error, is to False."""
+    with c.when(result.is_(0)):
+        c.call("PyErr_Clear")
+    c.call("Py_DecRef", result)
+    return result.is_(c.address("_Py_FalseStruct"))
+
+
+def _array(c: Code, item: Word, wanted: Word, inputs: Word, ndarray: Word) -> Word:
+    """Writes an array's address, extents and strides, by the rules of `signature.geometry`."""
+    tensors, tensor = c.address(TENSORS), c.stack(_TENSOR_WORDS)
+    ndim, size = wanted[NDIM], c.word(f"shl i64 1, {wanted[SHIFT]}")
+    shape, strides, scale = c.variable(0), c.variable(0), c.variable(1)
+    is_numpy = item[_TYPE].is_(ndarray)
+    with c.when(is_numpy):
+        dtype = item[_ARRAY_DTYPE]
+        is_wrong = dtype[_DTYPE_TYPE].is_not(wanted[TYPE]) | dtype.field(_DTYPE_ORDER, 8).is_(
+            ord(">")
+        )
+        is_locked = wanted[WRITTEN] & (item.field(_ARRAY_FLAGS, 32) & _WRITEABLE).is_(0)
+        c.give(0, when=is_wrong | is_locked | item.field(_ARRAY_NDIM, 32).is_not(ndim))
+        inputs[0], shape.value, strides.value = (
+            item[_ARRAY_DATA],
+            item[_ARRAY_SHAPE],
+            item[_ARRAY_STRIDES],
+        )
+    with c.when(is_numpy.is_(0)):
+        c.give(0, when=item[_TYPE].is_not(tensors[0]))
+        c.give(0, when=_is_false(c, c.call("PyObject_GetAttr", item, tensors[2])).is_(0))
+        c.give(0, when=_is_false(c, c.call("PyObject_CallOneArg", tensors[3], item)).is_(0))
+        with c.when(c.call(tensors[1], item, tensor, returns="i32")):
+            c.call("PyErr_Clear")
+            c.give(0)
+        is_wrong = tensor.field(_TENSOR_DTYPE, 32).is_not(wanted[DLPACK_TYPE])
+        is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(1) | tensor[_TENSOR_DATA].is_(0)
+        c.give(0, when=is_wrong | tensor.field(_TENSOR_NDIM, 32).is_not(ndim))
+        inputs[0] = tensor[_TENSOR_DATA] + tensor[_TENSOR_OFFSET]
+        shape.value, strides.value, scale.value = (
+            tensor[_TENSOR_SHAPE],
+            tensor[_TENSOR_STRIDES],
+            size,
+        )
+    expected, odd_bits, is_strided = c.variable(size), c.variable(0), c.variable(0)
+    shift = c.choose(wanted[LAYOUT].is_(LAYOUTS.index("misaligned")), 0, wanted[SHIFT])
+    with c.count(ndim) as back:
+        axis = ndim - back - 1
+        extent, stride = shape.value[axis], strides.value[axis] * scale.value
+        stride = c.choose(extent > 1, stride, 0)
+        is_strided.value |= (extent > 1) & stride.is_not(expected.value)
+        odd_bits.value |= stride
+        expected.value *= extent
+        inputs[axis + 1], inputs[axis + ndim + 1] = extent, stride >> shift
+    with c.when(expected.value.is_(0)):
+        is_strided.value = odd_bits.value = 0
+        c.call("memset", inputs + (ndim + 1) * 8, 0, ndim * 8)
+    is_misaligned = (odd_bits.value | inputs[0]) & (size - 1)
+    return c.choose(is_misaligned, LAYOUTS.index("misaligned"), is_strided.value).is_(
+        wanted[LAYOUT]
+    )
+
+
+def _scalar(c: Code, item: Word, wanted: Word, inputs: Word) -> Word:
+    kind, is_its_type, overflow = wanted[KIND], item[_TYPE].is_(wanted[TYPE]), c.stack(1)
+    with c.when(is_its_type.is_(0)):
+        c.give(0, when=kind.is_not(INT))
+        c.give(
+            0, when=c.call("PyType_IsSubtype", item[_TYPE], wanted[OBJECT], returns="i32").is_(0)
+        )
+    with c.when(kind.is_(FLOAT)):
+        inputs[0] = c.call("PyFloat_AsDouble", item, returns="double")
+        c.give(1)
+    with c.when(kind.is_(BOOL)):
+        inputs[0] = item.is_not(c.address("_Py_FalseStruct"))
+        c.give(1)
+    inputs[0] = c.call("PyLong_AsLongLongAndOverflow", item, overflow)
+    with c.when(kind.is_(UNSIGNED) & overflow.field(0, 32).is_(1)):
+        inputs[0] = c.call("PyLong_AsUnsignedLongLong", item)
+        with c.when(c.call("PyErr_Occurred").is_(0)):
+            c.give(1)
+    with c.when(c.call("PyErr_Occurred")):
+        c.call("PyErr_Clear")
+        c.give(0)
+    return kind.is_(INT) & overflow.field(0, 32).is_(0)
+
+
+def _unpack(c: Code, plan: Word, args: Word, inputs: Word) -> Word:
+    """Whether the call is one for this variant, and if so whether it is brief or long."""
+    cursor, filled = c.variable(plan + PLAN_WORDS * 8), c.variable(inputs)
+    with c.count(plan[WATCHES]):
+        watch = cursor.value
+        with c.when(watch[IS_DICT]):
+            c.give(0, when=c.call("PyDict_GetItem", watch[HOLDER], watch[KEY]).is_not(watch[VALUE]))
+        with c.when(watch[IS_DICT].is_(0)):
+            found = c.call("PyObject_GetAttr", watch[HOLDER], watch[KEY])
+            _is_false(c, found)
+            c.give(0, when=found.is_not(watch[VALUE]))
+        cursor.value += WATCH_WORDS * 8
+    with c.count(plan[ARGUMENTS] + plan[CAPTURED]) as at:
+        wanted = cursor.value
+        item = c.choose(at < plan[ARGUMENTS], args + at * 8, wanted + OBJECT * 8)[0]
+        with c.when(wanted[KIND].is_(ARRAY)):
+            c.give(0, when=c.call("ng_array", item, wanted, filled.value, plan[NDARRAY]).is_(0))
+        with c.when(wanted[KIND].is_not(ARRAY)):
+            c.give(0, when=c.call("ng_scalar", item, wanted, filled.value).is_(0))
+        filled.value += wanted[NDIM] * 16 + 8
+        cursor.value += ARGUMENT_WORDS * 8
+    filled.value[0] = c.address(pool.STATE).watch(pool.THREADS)
+    return c.call(plan[ADMIT], inputs)
+
+
+def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word:
+    plan = c.call("PyLong_AsVoidPtr", owner)
+    inputs, outcome = c.stack(plan[INPUTS]), c.stack(abi.OUTCOME_WORDS)
+    length, thread = c.variable(0), c.variable(0)
+    with c.when(keywords.is_(0) & count.is_(plan[ARGUMENTS])):
+        length.value = c.call("ng_unpack", plan, args, inputs)
+    with c.when(length.value.is_(0)):
+        c.give(c.call("PyObject_Vectorcall", plan[NEXT], args, count, keywords))
+    outcome[abi.RETURNED], outcome[abi.ALLOCATOR], outcome[abi.ARRAYS] = 0, plan[ALLOCATE], 0
+    with c.when(length.value.is_(abi.LONG)):
+        thread.value = c.call("PyEval_SaveThread")
+    status = c.call(plan[RUN], inputs, outcome)
+    with c.when(thread.value):
+        c.call("PyEval_RestoreThread", thread.value)
+    none, arrays = c.address("_Py_NoneStruct"), outcome[abi.ARRAYS]
+    with c.when((status | outcome[abi.RETURNED] | arrays).is_(0)):
+        c.call("Py_IncRef", none)
+        c.give(none)
+    # finish(status and return number, values, arrays, *args)
+    passed = c.stack(count + 3)
+    passed[0] = c.call(
+        "PyLong_FromLongLong", c.choose(status, status * 2 + 1, outcome[abi.RETURNED] * 2)
+    )
+    passed[1] = c.call("PyBytes_FromStringAndSize", outcome + abi.VALUES * 8, abi.MAX_VALUES * 16)
+    passed[2] = c.choose(arrays, arrays, none)
+    c.call("memcpy", passed + 24, args, count * 8)
+    result = c.variable(0)
+    with c.when(passed[0].is_not(0) & passed[1].is_not(0)):
+        result.value = c.call("PyObject_Vectorcall", plan[FINISH], passed, count + 3, 0)
+    for reference in (passed[0], passed[1], arrays):
+        c.call("Py_DecRef", reference)
+    return result.value
+
+
+def _scratch(c: Code, kept: Word, size: Word, zeroed: Word) -> Word:
+    """Memory on a cache line's boundary. `kept` has the last block and its size, for reuse."""
+    is_new = (size > kept[1]) | kept[0].is_(0)
+    with c.when(is_new):
+        c.call("free", kept[0])
+        kept[0], kept[1] = c.call("calloc", size + 64, 1), size
+        c.give(0, when=kept[0].is_(0))
+        with c.when(size > 2 * _HUGE_PAGE):
+            c.call("madvise", (kept[0] + 4095) & -4096, size - 4096, _MADV_HUGEPAGE)
+    address = (kept[0] + 63) & -64
+    with c.when(zeroed & is_new.is_(0)):
+        c.call("memset", address, 0, size)
+    return address
+
+
+def _new_array(c: Code, outcome: Word, number: Word, extents: Word, ndim: Word) -> Value:
+    passed, address = c.stack(3), c.variable(0)
+    lock = c.call("PyGILState_Ensure", returns="i32")
+    with c.when(outcome[abi.ARRAYS].is_(0)):
+        outcome[abi.ARRAYS] = c.call("PyDict_New")
+    passed[0], passed[1] = outcome[abi.ARRAYS], c.call("PyLong_FromLongLong", number)
+    passed[2] = c.call("PyBytes_FromStringAndSize", extents, ndim * 8)
+    with c.when(passed[0].is_not(0) & passed[1].is_not(0) & passed[2].is_not(0)):
+        array = c.call("PyObject_Vectorcall", outcome[abi.ALLOCATOR], passed, 3, 0)
+        with c.when(array):
+            address.value = array[_ARRAY_DATA]
+        c.call("Py_DecRef", array)
+    for at in (1, 2):
+        c.call("Py_DecRef", passed[at])
+    c.call("PyErr_Clear")
+    c.call("PyGILState_Release", lock)
+    return address.value

@@ -1,0 +1,119 @@
+"""Loads object files into this process, and owns the runtime's own."""
+
+import ctypes
+import itertools
+import operator
+import os
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from ..codegen.machine import machine, to_object
+from ..codegen.text import Module
+from ..target import MAX_THREADS, find_target
+from . import cache as disk
+from . import entry, pool
+
+_RUNTIME = "runtime"
+_names = (f"variant{number}" for number in itertools.count())
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
+_chosen_threads: int | None = None
+
+
+class _Runtime:
+    def __init__(self) -> None:
+        host = find_target("cpu")
+        key = disk.key(_RUNTIME, host)
+        if (data := next(disk.objects(key), None)) is None:
+            module = Module()
+            pool.emit(module)
+            entry.emit(module)
+            disk.store(key, data := to_object(str(module), host, effort=0))
+        self.jit = llvm.create_lljit_compiler(machine(host))
+        builder = llvm.JITLibraryBuilder().add_object_img(data).add_current_process()
+        for name in (entry.CALL, entry.TENSORS, pool.STATE):
+            builder.export_symbol(name)
+        self.library = builder.link(self.jit, _RUNTIME)
+        # Workers sleep inside this code until the process ends, so it is never unloaded.
+        self.address = self.library.__getitem__
+        for owner in (self.library, self.jit):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+        self.pool = (ctypes.c_int64 * pool.WORDS).from_address(self.address(pool.STATE))
+        self.tensors = (ctypes.c_int64 * 4).from_address(self.address(entry.TENSORS))
+        self.name = ctypes.create_string_buffer(b"kernel")
+        method = (ctypes.addressof(self.name), self.address(entry.CALL), _FASTCALL_WITH_KEYWORDS, 0)
+        self.method = (ctypes.c_int64 * 4)(*method)
+        self.reset_pool()
+        os.register_at_fork(after_in_child=self.reset_pool)
+
+    def reset_pool(self) -> None:
+        """Starts with no workers. After a fork, the parent's are gone."""
+        ctypes.memset(self.pool, 0, ctypes.sizeof(self.pool))
+        self.pool[pool.THREADS] = threads()
+
+
+@cache
+def runtime() -> _Runtime:
+    return _Runtime()
+
+
+def load(data: bytes) -> llvm.ResourceTracker:
+    """Links a variant. Its code stays for as long as the result does."""
+    builder = llvm.JITLibraryBuilder().add_object_img(data).add_jit_library(_RUNTIME)
+    builder.add_current_process().export_symbol("admit").export_symbol("run")
+    return builder.link(runtime().jit, next(_names))
+
+
+_new_function = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def builtin(plan: "ctypes.Array[ctypes.c_int64]", keep: object) -> Any:
+    """The function that runs a plan. It keeps the plan alive, and whatever that points to."""
+    return _new_function(runtime().method, ctypes.addressof(plan), (plan, keep))
+
+
+def accept_tensors(kind: Any) -> None:
+    """Lets the entry read torch's tensors itself, through DLPack's C interface."""
+    capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
+    if capsule is None or runtime().tensors[0]:
+        return
+    version, *_, describe = (ctypes.c_int64 * 6).from_address(
+        _capsule_pointer(capsule, b"dlpack_exchange_api")
+    )
+    if version & 0xFFFFFFFF == 1 and describe:
+        runtime().tensors[1:] = [describe, id(_REQUIRES_GRAD), id(kind.is_neg)]
+        runtime().tensors[0] = id(kind)
+
+
+_REQUIRES_GRAD = "requires_grad"
+
+
+def threads() -> int:
+    """How many threads a kernel may use, the caller's included."""
+    if _chosen_threads is not None:
+        return _chosen_threads
+    setting = os.environ.get("NARROWGAUGE_THREADS")
+    if not setting:
+        return min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    if not setting.strip().isdecimal():
+        raise ValueError(f"NARROWGAUGE_THREADS must be a number of threads, not {setting!r}")
+    return _valid(int(setting))
+
+
+def set_threads(count: int | None) -> None:
+    """Sets how many threads kernels may use. None goes back to the default."""
+    global _chosen_threads
+    _chosen_threads = None if count is None else _valid(operator.index(count))
+    runtime().pool[pool.THREADS] = threads()
+
+
+def _valid(count: int) -> int:
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
+    return count

@@ -1,0 +1,114 @@
+"""The thread pool's native code.
+
+The caller works too, and never waits for a worker to arrive: it opens a job, runs chunks until
+none is left, closes the job, and waits only for the workers that are inside. Each thread has its
+own share of the chunks, so that it meets the same data from call to call, and then steals.
+Between jobs a worker yields its core for a moment, and then sleeps.
+"""
+
+from ..codegen import abi
+from ..codegen.text import Module
+from ..target import MAX_THREADS
+from .words import Code, Word, define
+
+STATE = "ng_pool"
+_LINE = 8  # words in a cache line; what different threads write is kept apart
+(THREADS, STARTED, BUSY, FUNCTION, SHARED, CHUNKS, OUTCOME, CREW) = range(_LINE)
+JOB = _LINE  # counts jobs, and is odd while one is open
+INSIDE, SLEEPERS = 2 * _LINE, 3 * _LINE
+FAILED, STATUS, LOCK = range(4 * _LINE, 4 * _LINE + 3)  # the lowest chunk that has failed
+MUTEX, CONDITION = 5 * _LINE, 6 * _LINE  # glibc's initial value for both is all zeros
+SHARES = 7 * _LINE  # for each thread, its next chunk and its last, in a line of their own
+WORDS = SHARES + MAX_THREADS * _LINE
+_PATIENCE = 2000  # yields before sleeping: under a millisecond
+
+
+def emit(module: Module) -> None:
+    module.declarations[STATE] = f"@{STATE} = global [{WORDS} x i64] zeroinitializer, align 64"
+    define(module, "ng_work", _work)
+    define(module, "ng_worker", _worker)
+    define(module, abi.IN_PARALLEL, _in_parallel)
+
+
+def _work(c: Code, me: Word) -> None:
+    pool, outcome = c.address(STATE), c.stack(abi.OUTCOME_WORDS)
+    crew, chunk = pool[CREW], c.variable(0)
+    with c.count(crew) as turn:
+        share = (
+            pool + (c.choose(me + turn < crew, me + turn, me + turn - crew) * _LINE + SHARES) * 8
+        )
+
+        def claim() -> Word:
+            chunk.value = share.atomic("add", 0, 1)
+            return (chunk.value < share[1]) & (chunk.value < pool.watch(FAILED))
+
+        with c.repeat(claim):
+            status = c.call(pool[FUNCTION], pool[SHARED], chunk.value, outcome)
+            with c.when(status):
+                with c.repeat(lambda: pool.atomic("xchg", LOCK, 1)):
+                    c.call("sched_yield")
+                with c.when(chunk.value < pool.watch(FAILED)):
+                    pool.atomic("xchg", FAILED, c.choose(status < 0, -1, chunk.value))
+                    pool[STATUS] = status
+                    values = abi.VALUES * 8
+                    c.call("memcpy", pool[OUTCOME] + values, outcome + values, abi.MAX_VALUES * 16)
+                pool.atomic("xchg", LOCK, 0)
+
+
+def _worker(c: Code, me: Word) -> None:
+    pool, seen, waited = c.address(STATE), c.variable(0), c.variable(0)
+    with c.repeat(lambda: me):  # for ever, as the caller is thread 0
+        job = pool.watch(JOB)
+        with c.when((job & 1) & job.is_not(seen.value)):
+            seen.value = job
+            pool.atomic("add", INSIDE, 1)
+            with c.when(pool.watch(JOB).is_(job)), c.when(me < pool[CREW]):
+                c.call("ng_work", me)
+                waited.value = 0
+            pool.atomic("sub", INSIDE, 1)
+        waited.value += 1
+        c.call("sched_yield")
+        with c.when(waited.value > _PATIENCE):
+            c.call("pthread_mutex_lock", pool + MUTEX * 8)
+            pool.atomic("add", SLEEPERS, 1)
+            with c.when(pool.watch(JOB).is_(job)):
+                c.call("pthread_cond_wait", pool + CONDITION * 8, pool + MUTEX * 8)
+            pool.atomic("sub", SLEEPERS, 1)
+            c.call("pthread_mutex_unlock", pool + MUTEX * 8)
+            waited.value = c.choose(me < pool.watch(THREADS), 0, _PATIENCE)
+
+
+def _in_parallel(c: Code, function: Word, shared: Word, chunks: Word, outcome: Word) -> Word:
+    pool, thread = c.address(STATE), c.stack(1)
+    crew = pool.watch(THREADS)
+    crew = c.choose(chunks < crew, chunks, crew)
+    is_alone = c.variable(crew < 2)
+    with c.when(crew > 1):  # a pool that another caller has is not waited for
+        is_alone.value = pool.atomic("xchg", BUSY, 1)
+    with c.when(is_alone.value):
+        with c.count(chunks) as chunk:
+            status = c.call(function, shared, chunk, outcome)
+            c.give(status, when=status)
+        c.give(0)
+    with c.repeat(lambda: pool[STARTED] + 1 < crew):
+        pool[STARTED] += 1  # if a worker cannot start, the others steal its share
+        c.call("pthread_create", thread, 0, c.address("ng_worker"), pool[STARTED])
+    job = {FUNCTION: function, SHARED: shared, CHUNKS: chunks, OUTCOME: outcome, CREW: crew}
+    for word, value in (job | {FAILED: chunks}).items():
+        pool[word] = value
+    pool[STATUS] = 0
+    with c.count(crew) as member:
+        pool[member * _LINE + SHARES] = chunks * member // crew
+        pool[member * _LINE + (SHARES + 1)] = chunks * (member + 1) // crew
+    pool.atomic("add", JOB, 1)
+    with c.when(pool.watch(SLEEPERS)):
+        c.call("pthread_mutex_lock", pool + MUTEX * 8)
+        c.call("pthread_cond_broadcast", pool + CONDITION * 8)
+        c.call("pthread_mutex_unlock", pool + MUTEX * 8)
+    c.call("ng_work", 0)
+    pool.atomic("add", JOB, 1)
+    with c.repeat(lambda: pool.watch(INSIDE)):
+        c.call("sched_yield")
+    status = pool[STATUS]
+    pool.atomic("xchg", BUSY, 0)
+    return status

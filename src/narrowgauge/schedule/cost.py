@@ -1,0 +1,99 @@
+"""Estimates of how much work loops do, and of how they walk through memory."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from ..arith.facts import Facts
+from ..arith.launch import can_guard
+from ..arith.poly import Poly
+from ..ir.expr import Const, Expr, Op, Var, maximum, nodes, op
+from ..ir.stmt import Load, Loop, Stmt, Store, row_major
+from ..ir.types import WEAK
+from ..ir.walk import blocks, operands
+
+_UNKNOWN_TRIPS = 32
+_DEAR = {"math": 12, "div": 4, "floordiv": 4, "mod": 4}
+HOT = 1 << 18  # work from which a launch is worth a variant of its own
+
+
+def trip_estimate(loop: Loop, facts: Facts) -> Expr:
+    """A loop's trip count or a guess at it, over launch variables."""
+    if loop.stop is not None and all(var.role != "data" for var in loop.trips.free):
+        bound = facts.highest(loop.trips)
+        if bound is not None and can_guard(bound.expr):
+            return bound.expr if facts.nonnegative(bound) else maximum(bound.expr, 0)
+    return Const(_UNKNOWN_TRIPS)
+
+
+def work(stmts: Sequence[Stmt], facts: Facts, results: Sequence[Expr] = ()) -> Expr:
+    """About how many scalar operations the statements do, over launch variables."""
+    roots = [*results, *(e for stmt in stmts for e in operands(stmt) if e.type.is_float)]
+    own = sum(_DEAR.get(e.name, 1) for e in nodes(*roots) if isinstance(e, Op))
+    total: Expr = Const(own + len(stmts))
+    for stmt in stmts:
+        if isinstance(stmt, Loop):
+            total += trip_estimate(stmt, facts) * work(
+                stmt.body.stmts, facts.inside(stmt), stmt.body.results
+            )
+        else:
+            total = reduce(
+                Expr.__add__, (work(b.stmts, facts, b.results) for b in blocks(stmt)), total
+            )
+    return total
+
+
+def roughly(e: Expr) -> Expr:
+    """Sums and products of integers in floating point, where nothing can overflow."""
+    if isinstance(e, Op) and e.name in ("add", "mul"):
+        return op(e.name, *map(roughly, e.args))
+    return Const(float(e.value), WEAK) if isinstance(e, Const) else op("cast", e, type=WEAK)
+
+
+def strides(access: Load | Store) -> tuple[Expr, ...]:
+    """A buffer's strides. Where the launch does not decide them, they are unknown but for the last."""
+    buffer = access.buffer
+    return buffer.strides or row_major(buffer.shape or tuple(Var("extent") for _ in access.index))
+
+
+def step(access: Load | Store, var: Var, varying: set[Var]) -> float | None:
+    """How many elements an access moves when `var` advances, if that is a constant on average."""
+    total = 0.0
+    for subscript, stride in zip(access.index, strides(access), strict=True):
+        if not subscript.free & (varying | {var}):
+            continue
+        rate = None if subscript.free & varying else _rate(subscript, var)
+        if rate is None or not isinstance(stride, Const):
+            return None
+        total += rate * stride.value * access.buffer.unit / access.buffer.dtype.size
+    return total
+
+
+def _rate(e: Expr, var: Var) -> float | None:
+    """The slope of `e` away from the ends of the loop, where clamps and wrap-arounds are idle."""
+    total = 0.0
+    for monomial, coefficient in Poly.of(e).terms.items():
+        if not any(var in atom.free for atom in monomial):
+            continue
+        rate: float | None = None
+        match monomial:
+            case (Var(),):
+                rate = 1.0
+            case (Op("floordiv", (x, Const(divisor))),):
+                rate = (inner := _rate(x, var)) and inner / divisor
+            case (Op("min" | "max", args),) if sum(var in arg.free for arg in args) == 1:
+                rate = _rate(args[var in args[1].free], var)
+            case (Op("min" | "max", (x, _)),) | (Op("select", (_, x, _)),):
+                rate = _rate(x, var)
+            case (Op("from_end", (x, _)),):
+                rate = _rate(x, var)
+            case (Op("mod", (x, extent)),) if is_extent(extent):
+                rate = _rate(x, var)
+        if rate is None:
+            return None
+        total += coefficient * rate
+    return total
+
+
+def is_extent(e: Expr) -> bool:
+    """Whether `% e` is likely to wrap around an axis, rather than to count within a short period."""
+    return not isinstance(e, Const) or e.value > 16

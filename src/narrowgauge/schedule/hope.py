@@ -1,0 +1,96 @@
+"""Bets that checks pass and that data are small, where a lost bet can simply be run again.
+
+A kernel that reads nothing that it writes may start over at any point. Its checks then need
+not fail in order, which frees the scheduler. And checks may be added: that loaded integers are
+small enough for the arithmetic on them to need no checks, and so no wide lanes.
+"""
+
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.induction import infer_ranges
+from ..arith.simplify import simplify
+from ..ir.expr import Expr, Op, Var, between, nodes, rewriter
+from ..ir.stmt import Block, Check, Fault, Load, Loop, Program, Stmt
+from ..ir.types import integer
+from ..ir.walk import (
+    blocks,
+    expressions,
+    find,
+    map_expressions,
+    map_statements,
+    outputs,
+    walk,
+    written_regions,
+)
+
+# Magnitudes to bet on, as fractions of a dtype's bits, from the safest down.
+_SHARES = (0.96, 0.74, 0.49, 0.36, 0.24)
+
+
+def hope(program: Program, facts: Facts) -> Program:
+    body = program.body
+    arguments = {array.buffer.region for array in program.arrays}
+    read = {load.buffer.region for load in find(body.stmts, Load)}
+    if not _checks(body) or read & arguments & written_regions(body.stmts):
+        return program
+    narrow = integer(facts.launch.target.narrow)
+
+    def narrowed(e: Expr) -> Expr:
+        is_conversion = isinstance(e, Op) and e.name in ("cast", "castable") and e.tag is None
+        if isinstance(e, Op) and is_conversion and e.args[0].type.is_float and not e.type.is_float:
+            return Op(e.name, e.args, e.type, narrow)
+        return e
+
+    if any(isinstance(e, Op) and e.name == "castable" for e in nodes(*expressions(body.stmts))):
+        body = simplify(map_expressions(body, rewriter(narrowed, {})), facts)
+    return replace(program, body=_bet_on_small_data(body, facts), hopeful=True)
+
+
+def _checks(block: Block, kind: type[Exception] = Exception) -> list[Check]:
+    loops = find(block.stmts, Loop)
+    return list({check: 0 for check in find(loops, Check) if issubclass(check.fault.kind, kind)})
+
+
+def _bet_on_small_data(block: Block, facts: Facts) -> Block:
+    overflows = _checks(block, OverflowError)
+    # A test of a bare element is no dearer than the bet would be.
+    computed = [e for e in nodes(*(check.condition for check in overflows)) if isinstance(e, Op)]
+    suspects = _feeding(
+        block, {v for e in computed if e.name in ("add", "sub", "mul") for v in e.free}
+    )
+    narrow = facts.launch.target.narrow
+    loads = [load for load in find(block.stmts, Load) if load.var in suspects]
+    loads = [load for load in loads if load.var.type.is_int and load.buffer.dtype.bits >= narrow]
+
+    def bet(share: float, here: Facts) -> Block:
+        def guarded(stmt: Stmt) -> list[Stmt]:
+            if not isinstance(stmt, Load) or stmt not in loads:
+                return [stmt]
+            limit = 1 << int(stmt.buffer.dtype.bits * share)
+            lost = Fault(-1, ArithmeticError, ("the data are large",), stmt.site)
+            return [stmt, Check(between(-limit, stmt.var, limit - 1), lost)]
+
+        return simplify(infer_ranges(map_statements(block, guarded), here), here)
+
+    def left(share: float) -> int:
+        return len(_checks(bet(share, facts.fork(facts.launch.trial())), OverflowError))
+
+    if not loads or (fewest := left(_SHARES[-1])) == len(overflows):
+        return block
+    return bet(
+        next(share for share in _SHARES if share == _SHARES[-1] or left(share) == fewest), facts
+    )
+
+
+def _feeding(block: Block, found: set[Var]) -> set[Var]:
+    """`found`, and the variables that branches and loops pass on to them."""
+    size = -1
+    while size != len(found):
+        size = len(found)
+        for stmt in walk(block.stmts):
+            for at, var in enumerate(outputs(stmt) if blocks(stmt) else ()):
+                if var in found or (isinstance(stmt, Loop) and stmt.carried[at] in found):
+                    found.update(*(inner.results[at].free for inner in blocks(stmt)))
+                    found.update(stmt.inits[at].free if isinstance(stmt, Loop) else ())
+    return found

@@ -1,0 +1,287 @@
+"""Recognises carried values whose iterations may be regrouped, and regroups them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ..arith.facts import Facts
+from ..arith.induction import infer_ranges
+from ..arith.interval import ANYTHING
+from ..ir.expr import FALSE, Expr, Op, Var, conjuncts, like, maximum, op, rewriter, select
+from ..ir.stmt import Block, Check, If, Let, Loop, Stmt, Store
+from ..ir.types import BOOL
+from ..ir.walk import find, operands, substitute_stmt, walk
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Carried values that fold by `operation`.
+
+    After the first, `slots` are passengers: they are replaced together with a new minimum or
+    maximum. Once `in_parts` has run, the last of them is where that happened.
+    """
+
+    operation: str  # add, mul, and, or, xor, min or max; with "!" if NaN wins
+    slots: tuple[int, ...]
+    last_wins: bool = False  # among equals
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.operation[:3] in ("min", "max")
+
+    def start(self, inits: Sequence[Expr]) -> list[Expr]:
+        """What a part of the iterations starts from."""
+        first = inits[self.slots[0]]
+        if self.operation in ("add", "xor"):
+            return [
+                FALSE if first.type == BOOL else like(-0.0 if first.type.is_float else 0, first)
+            ]
+        return [like(1, first)] if self.operation == "mul" else [inits[s] for s in self.slots]
+
+    def combine(self, a: Sequence[Expr], b: Sequence[Expr]) -> list[Expr]:
+        x, y = a[0], b[0]
+        if not self.is_extreme or (x.type.is_int and len(a) == 1):
+            return [op(self.operation, x, y)]
+        wins = y < x if self.operation[:3] == "min" else y > x
+        if self.operation.endswith("!"):
+            wins |= ~y.eq(y)
+        if len(a) > 1:
+            wins |= y.eq(x) & (b[-1] > a[-1] if self.last_wins else b[-1] < a[-1])
+        return [select(wins, new, old) for old, new in zip(a, b, strict=True)]
+
+
+def starts(found: Iterable[Reduction], inits: Sequence[Expr]) -> tuple[Expr, ...]:
+    values = list(inits)
+    for reduction in found:
+        for slot, value in zip(reduction.slots, reduction.start(inits), strict=True):
+            values[slot] = value
+    return tuple(values)
+
+
+def combine(found: Iterable[Reduction], a: Sequence[Expr], b: Sequence[Expr]) -> tuple[Expr, ...]:
+    values = list(b)
+    for reduction in found:
+        slots = reduction.slots
+        merged = reduction.combine([a[s] for s in slots], [b[s] for s in slots])
+        for slot, value in zip(slots, merged, strict=True):
+            values[slot] = value
+    return tuple(values)
+
+
+def find_reductions(loop: Loop) -> list[Reduction]:
+    """The reductions among a loop's carried values. They need not cover them all."""
+    if not loop.carried:
+        return []
+    flow = _Flow(loop)
+    found = []
+    for slot, var in enumerate(loop.carried):
+        readers = [s for s, e in enumerate(flow.updates) if s != slot and var in flow.sources(e)]
+        if var in flow.observed:
+            continue
+        if readers:
+            reduction = flow.with_passengers(slot, readers)
+            found += [reduction] if reduction else []
+        elif var not in flow.steering and flow.sources(flow.updates[slot]) == {var}:
+            operations = flow.folds(flow.updates[slot], var)
+            if len(operations) == 1 and None not in operations:
+                found.append(Reduction(str(*operations), (slot,)))
+    return found
+
+
+class _Flow:
+    """How a loop's carried values flow through its body, with branches seen as selections."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+        self.inner: dict[Expr, tuple[Loop, int]] = {}  # results of inner loops
+        self._sources: dict[Expr, frozenset[Var]] = {v: frozenset([v]) for v in loop.carried}
+        self._folds: dict[tuple[Expr, Var], set[str | None]] = {}
+        self.seen: dict[Expr, Expr] = {}
+        self.resolve = rewriter(lambda e: e, self.seen)
+        self.observed: set[Var] = set()  # carried values that effects or addresses depend on
+        self.steering: set[Var] = set()  # those that decide whether something is loaded
+        self.survey(loop.body.stmts)
+        self.updates = [self.resolve(e) for e in loop.body.results]
+        self.observed |= self.sources(self.resolve(loop.until))
+
+    def survey(self, stmts: Sequence[Stmt]) -> None:
+        for stmt in stmts:
+            used = [self.sources(self.resolve(e)) for e in operands(stmt)]
+            if isinstance(stmt, If):
+                is_pure = not any(isinstance(s, Store | Check | Loop) for s in walk([stmt]))
+                (self.steering if is_pure else self.observed).update(used[0])
+                self.survey(stmt.then.stmts + stmt.orelse.stmts)
+                for var, a, b in zip(
+                    stmt.results, stmt.then.results, stmt.orelse.results, strict=True
+                ):
+                    self.seen[var] = self.resolve(select(stmt.condition, a, b))
+            elif isinstance(stmt, Loop):
+                self.observed.update(used[0], used[-1] if stmt.stop else ())
+                self.survey_loop(stmt, used[1:])
+            elif isinstance(stmt, Let):
+                self.seen[stmt.var] = self.resolve(stmt.value)
+            else:
+                self.observed.update(*used)
+
+    def survey_loop(self, inner: Loop, feeds: list[frozenset[Var]]) -> None:
+        self.survey(inner.body.stmts)
+        self.observed |= self.sources(self.resolve(inner.until))
+        self.observed.update(*(self.sources(self.resolve(e)) for e in inner.body.results))
+        folded = (
+            {r.slots[0] for r in find_reductions(inner) if len(r.slots) == 1} if any(feeds) else ()
+        )
+        for slot, result in enumerate(inner.results):
+            self._sources[result], self.inner[result] = feeds[slot], (inner, slot)
+            if slot not in folded:
+                self.observed |= feeds[slot]
+
+    def sources(self, e: Expr) -> frozenset[Var]:
+        """The carried values that a resolved expression depends on."""
+        return frozenset().union(*(self._sources.get(var, ()) for var in e.free))
+
+    def folds(self, e: Expr, var: Var) -> set[str | None]:
+        """The operations by which `e` folds fresh values into `var`. None is anything else."""
+        if (e, var) not in self._folds:
+            self._folds[e, var] = self._fold(e, var)
+        return self._folds[e, var]
+
+    def _fold(self, e: Expr, var: Var) -> set[str | None]:
+        if e is var:
+            return set()
+        if e in self.inner:
+            inner, slot = self.inner[e]
+            own = {r.operation for r in find_reductions(inner) if r.slots == (slot,)} or {None}
+            return {*own, *self.folds(self.resolve(inner.inits[slot]), var)}
+        match e:
+            case Op("select", (condition, a, b)) if not self.sources(condition):
+                return self.folds(a, var) | self.folds(b, var)
+            case Op("select", (condition, new, old)) if not self.sources(new):
+                tests = [part for part in conjuncts(condition) if self.sources(part)]
+                if len(tests) == 1 and (order := _order(tests[0], new, old)):
+                    return {order[0], *self.folds(old, var)}
+            case Op("add" | "sub" | "mul" | "min" | "max" | "and" | "or" | "xor" as name, (a, b)):
+                if name == "mul" and e.type.is_int:  # a part's product may overflow alone
+                    return {None}
+                if not self.sources(b):
+                    return {"add" if name == "sub" else name, *self.folds(a, var)}
+                if not self.sources(a) and name != "sub":
+                    return {name, *self.folds(b, var)}
+        return {None}
+
+    def replacement(self, e: Expr, var: Var) -> tuple[set[Expr], Expr]:
+        """(conditions, value) such that `e` is the value if they all hold, and otherwise `var`."""
+        match e:
+            case Op("select", (condition, a, b)) if var in (a, b):
+                conditions, value = self.replacement(a if b is var else b, var)
+                return conditions | set(conjuncts(condition if b is var else ~condition)), value
+        return set(), e
+
+    def with_passengers(self, slot: int, readers: list[int]) -> Reduction | None:
+        carried, key = self.loop.carried, self.loop.carried[slot]
+        when, new = self.replacement(self.updates[slot], key)
+        conditions, _ = self.replacement(self.updates[readers[0]], carried[readers[0]])
+        tests = [part for part in conditions if self.sources(part)]
+        if isinstance(new, Op) and new.name in ("min", "max") and key in new.args and tests:
+            name, new = new.name, new.args[new.args[0] is key]
+            when |= {tests[0]} if (_order(tests[0], new, key) or "?")[0] == name else {FALSE}
+        order = _order(tests[0], new, key) if len(tests) == 1 else None
+        if not order or order[0].endswith("!") or when != conditions or self.sources(new):
+            return None
+        for reader in readers:
+            var = carried[reader]
+            ours, value = self.replacement(self.updates[reader], var)
+            elsewhere = [
+                e for s, e in enumerate(self.updates) if s != reader and var in self.sources(e)
+            ]
+            if (
+                ours != when
+                or self.sources(value)
+                or elsewhere
+                or var in self.observed | self.steering
+            ):
+                return None
+        return Reduction(order[0], (slot, *readers), last_wins=order[1])
+
+
+def _order(test: Expr, new: Expr, old: Expr) -> tuple[str, bool] | None:
+    """The extreme that replacing `old` by `new` on `test` keeps, and whether ties replace."""
+    suffix = ""
+    if isinstance(test, Op) and test.name == "or" and test.args[1] is ~new.eq(new):
+        test, suffix = test.args[0], "!"
+    if isinstance(test, Op) and test.name in ("lt", "le") and set(test.args) == {new, old}:
+        return ("min" if test.args[0] is new else "max") + suffix, test.name == "le"
+    return None
+
+
+def in_parts(loop: Loop, facts: Facts) -> tuple[Loop, list[Reduction]]:
+    """A loop of reductions, made fit to run on any subset of its iterations from `starts`.
+
+    Its results come first among the new loop's, whose `inits` are still those of the whole.
+    """
+    found = find_reductions(loop)
+    for at, reduction in enumerate(found):
+        if len(reduction.slots) > 1:
+            loop = _with_position(loop, reduction.slots[1], facts)
+            found[at] = replace(reduction, slots=(*reduction.slots, len(loop.carried) - 1))
+    fresh: dict[Var, Var] = {var: var.fresh() for var in loop.results}
+    sums = [r.slots[0] for r in found if not r.is_extreme and loop.carried[r.slots[0]].type.is_int]
+    if not sums:
+        return substitute_stmt(loop, fresh), found
+    # Ranges that held for running totals need not hold for parts, so they are found again.
+    taking = running(loop.body.stmts, {loop.carried[slot] for slot in sums})
+    for var in taking | {loop.results[slot] for slot in sums}:
+        fresh[var] = var.fresh(limits=ANYTHING, bounds=(None, None))
+    restarted = replace(substitute_stmt(loop, fresh), inits=starts(found, loop.inits))
+    (ranged,) = find(infer_ranges(Block((restarted,)), facts).stmts, Loop)[:1]
+    return replace(ranged, inits=loop.inits), found
+
+
+def running(stmts: Sequence[Stmt], found: set[Var]) -> set[Var]:
+    """`found`, and the variables that take their values on."""
+    for stmt in stmts:
+        if isinstance(stmt, If):
+            running(stmt.then.stmts + stmt.orelse.stmts, found)
+            rows = zip(stmt.results, stmt.then.results, stmt.orelse.results, strict=True)
+            found.update(var for var, a, b in rows if (a.free | b.free) & found)
+        elif isinstance(stmt, Loop):
+            for var, init, result in zip(stmt.carried, stmt.inits, stmt.results, strict=True):
+                found.update((var, result) if init.free & found else ())
+            running(stmt.body.stmts, found)
+        elif isinstance(stmt, Let) and stmt.value.free & found:
+            found.add(stmt.var)
+    return found
+
+
+def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
+    """Adds a passenger that is replaced, when passenger `model` is, by the iteration's number."""
+    low, high = facts.lowest(loop.start - 1), facts.highest(maximum(loop.start, loop.end))
+    position = Var("position", bounds=(low and low.expr, high and high.expr))
+    old = loop.carried[model]
+    taking = running(loop.body.stmts, {old})
+
+    def shadow(e: Expr, stmts: list[Stmt]) -> Expr:
+        if e is old:
+            return position
+        if isinstance(e, Op) and e.free & taking:
+            return select(e.args[0], shadow(e.args[1], stmts), shadow(e.args[2], stmts))
+        for at, stmt in enumerate(stmts):
+            if isinstance(stmt, If) and e in stmt.results and e in taking:
+                branches = []
+                for block in (stmt.then, stmt.orelse):
+                    inner = list(block.stmts)
+                    value = shadow(block.results[stmt.results.index(e)], inner)  # type: ignore[arg-type]
+                    branches.append(Block(tuple(inner), (*block.results, value)))
+                stmts[at] = If(
+                    stmt.condition, *branches, (*stmt.results, merged := position.fresh())
+                )
+                return merged
+        return loop.var
+
+    stmts = list(loop.body.stmts)
+    update = shadow(loop.body.results[model], stmts)
+    return replace(
+        loop,
+        body=Block(tuple(stmts), (*loop.body.results, update)),
+        carried=(*loop.carried, position),
+        inits=(*loop.inits, loop.start - 1),
+        results=(*loop.results, position.fresh()),
+    )

@@ -1,0 +1,62 @@
+"""Keeps long float sums accurate.
+
+A running total stops growing once its terms fall below its last digit. So terms are summed in
+short blocks, and the blocks by Kahan's method, whose error does not grow with their number.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.positions import inside_out
+from ..arith.steps import split
+from ..ir.expr import Const, Expr, call, like, select
+from ..ir.stmt import Block, Let, Loop, Stmt
+from ..ir.walk import find, substitute_block
+from .reductions import find_reductions
+
+_BLOCK = 128
+_REGISTER_TILE = 8  # this many sums leave no registers for corrections, so they get longer blocks
+_LONG_BLOCK = 2048
+
+
+def block_sums(block: Block, facts: Facts) -> Block:
+    return inside_out(block, facts, _block)
+
+
+def _block(loop: Loop, facts: Facts) -> Iterable[Stmt]:
+    if not any(var.type.is_float for var in loop.carried):
+        return [loop]
+    sums = [r.slots[0] for r in find_reductions(loop) if r.operation == "add"]
+    sums = [slot for slot in sums if loop.carried[slot].type.is_float]
+    is_tile = len(sums) >= _REGISTER_TILE or sum(loop.carried[s].lanes for s in sums) > 128
+    size = _LONG_BLOCK if is_tile else _BLOCK
+    if not sums or (loop.stop is not None and facts.proves(loop.trips <= size, wish=is_tile)):
+        return [loop]
+    if loop.stop is not None and not find(loop.body.stmts, Loop):
+        loop = split(loop, Const(size))
+    return _compensate(loop, sums)
+
+
+def _compensate(loop: Loop, sums: list[int]) -> list[Stmt]:
+    """Each iteration's own sum starts from zero, and joins the total with a correction."""
+    zeros = {loop.carried[slot]: loop.carried[slot].fresh() for slot in sums}
+    stmts, results = substitute_block(loop.body, zeros)
+    updates: list[Expr] = list(results)
+    errors = [var.fresh(name=var.name + ".lost") for var in zeros]
+    for slot, lost in zip(sums, errors, strict=True):
+        total, term = loop.carried[slot], results[slot] + lost
+        updates[slot] = total + term
+        # -(gained - term) rather than term - gained, so that a sum of -0.0 keeps its sign.
+        missed = -((updates[slot] - total) - term)
+        updates.append(select(call("fabs", missed) < float("inf"), missed, -0.0))
+    starts = [Let(zero, like(-0.0, zero)) for zero in zeros.values()]
+    return [
+        replace(
+            loop,
+            body=Block((*starts, *stmts), tuple(updates)),
+            carried=(*loop.carried, *errors),
+            inits=(*loop.inits, *(like(-0.0, lost) for lost in errors)),
+            results=(*loop.results, *(lost.fresh() for lost in errors)),
+        )
+    ]

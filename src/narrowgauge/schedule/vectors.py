@@ -1,0 +1,112 @@
+"""Runs a loop's iterations in the lanes of vectors.
+
+The counter becomes `first + iota`, and whatever depends on it becomes a vector. Branches on
+vectors turn into masks, and so does the tail. Inner loops stay, and run all lanes in step.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.steps import counter, over, remark, unless_empty
+from ..ir.expr import ZERO, Expr, Var, iota, shuffle
+from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
+from ..ir.walk import bound_in, copy, find, operands
+from .reductions import Reduction, combine, in_parts, starts
+
+
+def varying(stmts: Sequence[Stmt], found: set[Var]) -> set[Var]:
+    """`found`, and the variables that then differ from lane to lane."""
+
+    def varies(*exprs: Expr) -> bool:
+        return any(not e.free.isdisjoint(found) for e in exprs)
+
+    for stmt in stmts:
+        if isinstance(stmt, Let | Load) and varies(*operands(stmt)):
+            found.add(stmt.var)
+        elif isinstance(stmt, If):
+            varying(stmt.then.stmts + stmt.orelse.stmts, found)
+            rows = zip(stmt.results, stmt.then.results, stmt.orelse.results, strict=True)
+            found.update(var for var, a, b in rows if varies(stmt.condition, a, b))
+        elif isinstance(stmt, Loop):
+            size = -1
+            while size != len(found):
+                size = len(found)
+                varying(stmt.body.stmts, found)
+                for row in zip(
+                    stmt.carried, stmt.results, stmt.inits, stmt.body.results, strict=True
+                ):
+                    found.update(row[:2] if varies(stmt.until, *row[2:]) else ())
+    return found
+
+
+def vector_obstacle(loop: Loop, hopeful: bool) -> str | None:
+    if loop.obstacle:
+        return loop.obstacle
+    body = loop.body.stmts
+    moving = varying(body, {loop.var, *loop.carried})
+    if find(body, Alloc):
+        return "it allocates an array"
+    if any(
+        e.free & moving for inner in find(body, Loop) for e in (inner.start, inner.stop or ZERO)
+    ):
+        return "the range of a loop inside it differs between its iterations"
+    # With one check, the first lane to fail is the first iteration to fail.
+    if not hopeful and (len(find(body, Check)) > 1 or find(find(body, Loop), Check)):
+        return "its checks must fail in the source's order"
+    return None
+
+
+def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
+    lanes = whole.lanes
+    loop, found = in_parts(remark(replace(whole, lanes=1), f"vectors of {lanes}"), facts)
+    moving = varying(loop.body.stmts, {loop.var, *loop.carried})
+
+    def wide(variables: Sequence[Var]) -> tuple[Var, ...]:
+        return tuple(var.fresh(lanes=lanes) for var in variables)
+
+    def iteration(first: Expr, state: Sequence[Var]) -> Block:
+        inside = [var for var in bound_in(loop.body.stmts) if var in moving]
+        pairs = zip((*inside, *loop.carried), (*wide(inside), *state), strict=True)
+        return copy(loop.body, {loop.var: first + iota(lanes), **dict(pairs)})
+
+    k, carried, state = counter(loop.var.name), wide(loop.carried), wide(loop.results)
+    full = loop.trips // lanes
+    body = iteration(loop.start + k * lanes, carried)
+    inits = starts(found, loop.inits)
+    out: list[Stmt] = [
+        replace(
+            loop,
+            var=k,
+            start=ZERO,
+            stop=full,
+            body=body,
+            carried=carried,
+            inits=inits,
+            results=state,
+        )
+    ]
+    done, left = loop.start + full * lanes, loop.trips - full * lanes
+    has_masks = facts.launch.target.masks
+    if has_masks:
+        tail = If(iota(lanes) < left, iteration(done, state), Block((), state), wide(state))
+        out.append(tail)
+        state = tail.results
+    parts = _fold_lanes(found, state, out)
+    if not has_masks:
+        out.append(rest := over(replace(loop, remarks=()), done, loop.end, parts))
+        parts = rest.results
+    return unless_empty(whole, facts, out, combine(found, loop.inits, parts)[: len(whole.results)])
+
+
+def _fold_lanes(found: list[Reduction], state: tuple[Var, ...], out: list[Stmt]) -> tuple[Var, ...]:
+    """Halves the vectors until one lane is left."""
+    while state and (half := state[0].lanes // 2):
+        low, high = ([shuffle(v, v, range(at, at + half)) for v in state] for at in (0, half))
+        halves = [tuple(var.fresh(lanes=half) for var in state) for _ in range(3)]
+        for variables, values in zip(halves, (low, high, combine(found, *halves[:2])), strict=True):
+            out += [
+                Let(var, value, opaque=True) for var, value in zip(variables, values, strict=True)
+            ]
+        state = halves[2]
+    return state

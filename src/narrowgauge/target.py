@@ -1,0 +1,66 @@
+"""The table of targets: all that the passes know about a machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from .errors import TargetError
+
+MAX_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int  # vector registers
+    masks: bool  # whether masked loads and stores are cheap at every element size
+    fma: bool  # whether multiply-add is fused
+    halves: bool  # whether float16 converts to and from float32
+    scales: bool  # whether x * 2^n is one instruction
+    cache_bytes: int = 1 << 25  # data beyond this will not be in a cache when it is next read
+    widths: tuple[int, ...] = (16, 32, 64)  # what `min_bits` may be
+    narrow: int = 32  # the index width that the machine likes, and the default `min_bits`
+    word: int = 64  # the width of an address, and the most that a kernel's integer may need
+    typical: int = 16  # a guard that caps sizes below this would fail too often to be worth it
+    grain: int = 1 << 15  # the least work, in scalar operations, to hand to a thread
+
+
+@cache
+def _cpu() -> Target:
+    has = llvm.get_host_cpu_features()
+    wide = bool(has.get("avx512bw"))
+    return Target(
+        name="cpu",
+        triple=llvm.get_process_triple(),
+        cpu=llvm.get_host_cpu_name(),
+        features=has.flatten(),
+        vector_bytes=64 if wide else 32 if has.get("avx2") else 16,
+        registers=32 if wide or has.get("neon") else 16,
+        masks=wide,
+        fma=bool(has.get("fma") or has.get("neon")),
+        halves=bool(has.get("f16c") or has.get("neon")),
+        scales=wide,
+    )
+
+
+_TABLE: dict[str, Callable[[], Target]] = {"cpu": _cpu}
+
+
+def targets() -> list[str]:
+    """The names that `Kernel.on` takes."""
+    return list(_TABLE)
+
+
+def find_target(target: str | Target | None) -> Target:
+    if isinstance(target, Target):
+        return target
+    name = "cpu" if target is None else target
+    if name not in _TABLE:
+        raise TargetError(f"there is no target {name!r}; this version has: {', '.join(_TABLE)}")
+    return _TABLE[name]()
