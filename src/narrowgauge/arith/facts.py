@@ -23,7 +23,8 @@ from .launch import Launch, can_guard
 from .poly import Poly
 
 _FUEL = 150  # eliminations per question; past that, constant intervals answer
-_CANDIDATES = 3
+_CANDIDATES = 2
+_SMALL = 1 << 12  # a constant bound this tight is not worth improving on
 
 
 class Facts:
@@ -34,7 +35,7 @@ class Facts:
         self._known: dict[Expr, Interval] = {}
         self._truth: dict[Expr, bool] = {}
         self._intervals: dict[Expr, Interval] = {}
-        self._floors: dict[tuple[Poly, bool], list[Poly]] = {}
+        self._floors: dict[tuple[Poly, bool], tuple[tuple[int, int, int], list[Poly]]] = {}
         self._fuel = [0]
 
     # Moving through a program
@@ -45,6 +46,7 @@ class Facts:
         other._rank, other._nonnegative = dict(self._rank), dict(self._nonnegative)
         other._known, other._truth = dict(self._known), dict(self._truth)
         other._intervals, other._fuel = dict(self._intervals), self._fuel
+        other._floors = dict(self._floors) if other.launch is self.launch else {}
         return other
 
     def given(self, condition: Expr) -> Facts:
@@ -107,7 +109,8 @@ class Facts:
             top = self._span(rest)[1]
             self._refine(atom, (-top, math.inf) if k.constant > 0 else (-math.inf, top))
         self._nonnegative[atom] = (p, *self._nonnegative.get(atom, ()))
-        self._floors = {}
+        outer = self._order(atom)  # bounds on what lies further out stay as good as they were
+        self._floors = {key: found for key, found in self._floors.items() if found[0] < outer}
 
     def _refine(self, e: Expr, interval: Interval) -> None:
         if not isinstance(e, Const) and not inside(self.interval(e), interval):
@@ -155,6 +158,7 @@ class Facts:
     def range(self, e: Expr) -> Interval:
         """The best constant bounds on an integer."""
         p = Poly.of(e)
+        self._refuel()
         return meet(self.interval(e), (self._least(p), -self._least(-p)))
 
     def nonnegative(self, *polys: Poly, wish: bool = False, any_cap: bool = False) -> bool:
@@ -164,12 +168,11 @@ class Facts:
             low, high = self._span(p)
             if high < 0:
                 return False
-            if low >= 0 or self._least(p) >= 0:
+            if low >= 0:
                 continue
-            if not (wish or self.launch.floors):
-                return False
-            floors = self._ask(p, symbolic=True)
-            if not any(map(self.launch.implies, floors)):
+            self._refuel()
+            floors = self._lower_bounds(p, symbolic=True)
+            if not any(map(self.launch.implies, floors)) and self._least(p) < 0:
                 if not wish:
                     return False
                 goals.append([f for f in floors if self._span(f)[1] >= 0])
@@ -208,7 +211,8 @@ class Facts:
 
     def lowest(self, e: Expr | Poly) -> Poly | None:
         """A lower bound over launch variables: of those found, the tightest for this launch."""
-        floors = self._ask(Poly.of(e), symbolic=True)
+        self._refuel()
+        floors = self._lower_bounds(Poly.of(e), symbolic=True)
         if isinstance(e, Expr) and (low := self.interval(e)[0]) > -math.inf:
             floors = [*floors, Poly.of(low)]
         return max(floors, key=self.launch.at, default=None)
@@ -222,52 +226,59 @@ class Facts:
     def _span(self, p: Poly) -> Interval:
         low = high = 0
         for monomial, coefficient in p.terms.items():
-            term = (coefficient, coefficient)
-            for atom in monomial:
+            term = self.interval(monomial[0]) if monomial else (1, 1)
+            for atom in monomial[1:]:
                 term = multiply(term, self.interval(atom))
-            low, high = low + term[0], high + term[1]
+            low += coefficient * term[coefficient < 0]
+            high += coefficient * term[coefficient > 0]
         return low, high
 
     def _least(self, p: Poly) -> float:
-        return max((f.offset for f in self._ask(p, symbolic=False)), default=-math.inf)
+        """The best constant lower bound."""
+        found = (f for bound in self._lower_bounds(p, True) for f in self._lower_bounds(bound, False))
+        return max((f.offset for f in found), default=-math.inf)
 
-    def _ask(self, p: Poly, symbolic: bool) -> list[Poly]:
+    def _refuel(self) -> None:
         self._fuel[0] = _FUEL
-        return self._lower_bounds(p, symbolic)
 
     def _lower_bounds(self, p: Poly, symbolic: bool) -> list[Poly]:
         """Lower bounds on `p`: a few over launch variables if `symbolic`, else one constant."""
-        if p.constant is not None or (symbolic and all(map(can_guard, p.atoms))):
+        atoms = [a for a in p.atoms if not can_guard(a)] if symbolic else p.atoms
+        if not atoms:
             return [p]
-        if (p, symbolic) in self._floors:
-            return self._floors[p, symbolic]
-        low = self._span(p)[0]
-        found = []
+        offset = p.offset
+        key = (p - offset if offset else p), symbolic
+        if key not in self._floors:
+            atom = max(atoms, key=self._order)
+            found = self._search(key[0], atom, symbolic)
+            if self._fuel[0] <= 0:
+                return [bound + offset for bound in found]
+            self._floors[key] = self._order(atom), found
+        return [bound + offset for bound in self._floors[key][1]] if offset else self._floors[key][1]
+
+    def _search(self, p: Poly, atom: Expr, symbolic: bool) -> list[Poly]:
         self._fuel[0] -= 1
-        if self._fuel[0] > 0:
-            atoms = [a for a in p.atoms if not can_guard(a)] if symbolic else p.atoms
-            found += self._eliminate(p, max(atoms, key=self._order), symbolic)
-        if low > -math.inf:
+        found = list(self._eliminate(p, atom, symbolic)) if self._fuel[0] > 0 else []
+        if (low := self._span(p)[0]) > -math.inf:
             found.append(Poly.of(low))
+        if len(found) < 2:
+            return found
         best: dict[Poly, Poly] = {}  # of bounds that differ by a constant, keep the highest
         for bound in sorted(found, key=lambda bound: bound.offset):
             best[bound - bound.offset] = bound
-        found = list(best.values())
-        if len(found) > 1:
-            found = sorted(found, key=self.launch.at, reverse=True)[:_CANDIDATES]
-        if self._fuel[0] > 0:
-            self._floors[p, symbolic] = found
-        return found
+        constant = [best.pop(Poly.of(0))] if Poly.of(0) in best else []
+        tightest = sorted(best.values(), key=self.launch.at, reverse=True)[:_CANDIDATES]
+        return sorted(constant + tightest, key=self.launch.at, reverse=True)
 
-    def _sign(self, p: Poly, symbolic: bool) -> int:
+    def _sign(self, p: Poly) -> int:
         """1 if p >= 0, -1 if p <= 0, and 0 if neither is known."""
         low, high = self._span(p)
         if low >= 0 or high <= 0:
             return 1 if low >= 0 else -1
         for sign in (1, -1):
-            if any(f.offset >= 0 for f in self._lower_bounds(p * sign, False)):
+            if self._least(p * sign) >= 0:
                 return sign
-        if symbolic and all(map(can_guard, p.atoms)):
+        if all(map(can_guard, p.atoms)):
             sign = 1 if self.launch.at(p) >= 0 else -1
             if self.launch.wish([[p * sign]], any_cap=True):
                 return sign
@@ -275,7 +286,7 @@ class Facts:
 
     def _eliminate(self, p: Poly, atom: Expr, symbolic: bool) -> Iterator[Poly]:
         k, rest = p.factor(atom)
-        sign = self._sign(k, symbolic)
+        sign = self._sign(k)
 
         def replaced(value: Poly | Expr, facts: Facts = self) -> list[Poly]:
             return facts._lower_bounds(k * value + rest, symbolic)
@@ -287,15 +298,16 @@ class Facts:
             elif slope == k:
                 yield from self._lower_bounds(p - fact, symbolic)
         if sign:
-            for bound in self._own_bounds(atom, sign, symbolic):
+            for bound in self._own_bounds(atom, sign):
                 yield from replaced(bound)
         match atom:
             case Op("min" | "max" as name, (a, b)) if sign != (1 if name == "max" else -1):
                 yield from self._worse(replaced(a), replaced(b))
-            case Op("select", (condition, a, b)):
-                yield from self._worse(
-                    replaced(a, self.given(condition)), replaced(b, self.given(~condition))
-                )
+            case Op("select", (condition, a, b)) if condition.free & (_bare(a) | _bare(b)):
+                yes, no = self.given(condition), self.given(~condition)
+                yield from self._worse(replaced(a, yes), replaced(b, no))
+            case Op("select", (_, a, b)) if not sign or abs(self.interval(atom)[sign < 0]) > _SMALL:
+                yield from self._worse(replaced(a), replaced(b))
             case Op("floordiv", (x, d)) if sign and self.interval(d)[0] >= 1 and can_guard(d):
                 # x - d + 1 <= d * (x // d) <= x bounds d * p, and p is whole, so round up.
                 divisor = Poly.of(d)
@@ -308,7 +320,7 @@ class Facts:
             case _ if not sign and math.inf not in map(abs, ends := self.interval(atom)):
                 yield from self._worse(*(replaced(Poly.of(end)) for end in ends))
 
-    def _own_bounds(self, atom: Expr, sign: int, symbolic: bool) -> Iterator[Poly | Expr]:
+    def _own_bounds(self, atom: Expr, sign: int) -> Iterator[Poly | Expr]:
         """Bounds that an atom has by its nature: lower ones if sign > 0, else upper ones."""
         side = int(sign < 0)
         match atom:
@@ -327,13 +339,13 @@ class Facts:
                 if min(self.interval(x)[0], self.interval(d)[0]) >= 0:
                     yield x
             case Op("and", args) if side:
-                yield from (arg for arg in args if self._sign(Poly.of(arg), symbolic) > 0)
-            case Op("and", args) if any(self._sign(Poly.of(arg), symbolic) > 0 for arg in args):
+                yield from (arg for arg in args if self._sign(Poly.of(arg)) > 0)
+            case Op("and", args) if any(self._sign(Poly.of(arg)) > 0 for arg in args):
                 yield Poly.of(0)
         end = self.interval(atom)[side]
         # A fact about the atom is at least as tight as the constant that was drawn from it.
         related = any(f.terms.get((atom,)) == sign for f in self._nonnegative.get(atom, ()))
-        if abs(end) < math.inf and (not related or abs(end) < 1 << 16 or is_launch(atom)):
+        if abs(end) < math.inf and (not related or abs(end) <= _SMALL or is_launch(atom)):
             yield Poly.of(end)
 
     def _worse(self, first: list[Poly], second: list[Poly]) -> Iterator[Poly]:
@@ -342,6 +354,10 @@ class Facts:
             a, b = first[0], second[0]
             low, high = self._span(a - b)
             yield b if low >= 0 else a if high <= 0 else Poly.of(minimum(a.expr, b.expr))
+
+
+def _bare(e: Expr) -> set[Expr]:
+    return Poly.of(e).atoms
 
 
 def _floor_divided(p: Poly, divisor: Poly) -> Poly:

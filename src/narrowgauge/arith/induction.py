@@ -11,7 +11,7 @@ from functools import reduce
 
 from ..ir.expr import Expr, Op, Var, maximum
 from ..ir.stmt import Block, If, Loop
-from ..ir.walk import substitute_block
+from ..ir.walk import find, substitute_block
 from .facts import Facts
 from .interval import Interval, hull, meet
 from .poly import Poly
@@ -24,6 +24,8 @@ _MAX_SOURCES = 64
 
 def infer_ranges(block: Block, facts: Facts) -> Block:
     """`block` with tighter declared ranges on the variables that its loops and branches bind."""
+    if not any(var.type.is_int for loop in find(block.stmts, Loop) for var in loop.carried):
+        return block
     lows, highs = _Side(-1, facts), _Side(1, facts)
     for side in (lows, highs):
         side.block(block, facts.fork(), {})

@@ -6,7 +6,8 @@ later launch that could grant it deserves a better variant.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ..ir.expr import TRUE, Const, Expr, Op, Var, all_of, evaluate, is_launch, nodes
@@ -21,7 +22,7 @@ GUARD_OPERATIONS |= {"lt", "le", "eq", "not", "and", "or", "select"}
 
 
 class Launch:
-    def __init__(self, target: Target, values: Mapping[Var, int], guarded: bool = True) -> None:
+    def __init__(self, target: Target, values: dict[Expr, Any], guarded: bool = True) -> None:
         self.target = target
         self.values = values
         self.guarded = guarded  # if not, every wish is refused and the variant serves any launch
@@ -43,7 +44,9 @@ class Launch:
 
     def value(self, e: Expr) -> Any:
         """The value of a launch expression in this launch."""
-        return evaluate(e, self.values.__getitem__)  # type: ignore[arg-type]
+        if e not in self.values:
+            self.values[e] = evaluate(e, self.values.__getitem__)
+        return self.values[e]
 
     def at(self, p: Poly) -> int:
         return sum(c * math.prod(map(self.value, m)) for m, c in p.terms.items())
@@ -51,6 +54,8 @@ class Launch:
     def implies(self, p: Poly) -> bool:
         """Whether the guard already says that p >= 0."""
         left, floor = _normal(p)
+        if not left.terms:
+            return floor <= 0
         return self.floors.get(left, -math.inf) >= floor
 
     def require(self, condition: Expr) -> bool:
@@ -101,6 +106,7 @@ class Launch:
         )
 
 
+@lru_cache(maxsize=1 << 12)
 def can_guard(e: Expr) -> bool:
     return is_launch(e) and all(
         node.name in GUARD_OPERATIONS

@@ -42,9 +42,13 @@ class Poly:
         return Poly(start)
 
     def __add__(self, other: Poly | Expr | int) -> Poly:
+        if isinstance(other, int):
+            return self._sum([((), other)], dict(self.terms)) if other else self
         return self._sum(Poly.of(other).terms.items(), dict(self.terms))
 
     def __sub__(self, other: Poly | Expr | int) -> Poly:
+        if isinstance(other, int):
+            return self + -other
         return self._sum(((m, -c) for m, c in Poly.of(other).terms.items()), dict(self.terms))
 
     def __neg__(self) -> Poly:

@@ -7,6 +7,7 @@ from ..ir.expr import TRUE, Const, Expr, Var, all_of, conjuncts, is_index, rewri
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, copy, find, walk, with_operands, written_regions
 from .facts import Facts
+from .interval import hull, meet
 from .poly import Poly
 from .prune import prune
 from .rewrite import rewrite
@@ -111,23 +112,23 @@ class _Scope:
             return self.define(
                 stmt.results, self.inline(stmt.then if condition.value else stmt.orelse)
             )
-        then = self.inner(self.facts.given(condition)).block(stmt.then)
-        orelse = self.inner(self.facts.given(~condition)).block(stmt.orelse)
+        yes, no = self.facts.given(condition), self.facts.given(~condition)
+        then, orelse = self.inner(yes).block(stmt.then), self.inner(no).block(stmt.orelse)
         self.forget_writes(stmt)
-        # A result that needs nothing from inside its branch is a plain selection.
         hidden = bound_in(then.stmts + orelse.stmts)
         kept = []
         for var, a, b in zip(stmt.results, then.results, orelse.results, strict=True):
             merged = select(condition, a, b)
-            if hidden & merged.free or merged.lanes != var.lanes:
-                kept.append((var, a, b))
-            else:
-                self.values[var] = rewrite(merged, self.facts)
+            if not hidden & merged.free and merged.lanes == var.lanes:
+                self.values[var] = rewrite(merged, self.facts)  # needs nothing from inside
+                continue
+            limits = meet(var.limits, hull(yes.interval(a), no.interval(b))) if a.type.is_int else None
+            self.values[var] = result = var.fresh(limits=limits or var.limits)
+            kept.append((result, a, b))
         if then.stmts or orelse.stmts or kept:
             results, firsts, seconds = zip(*kept, strict=True) if kept else ((), (), ())
-            self.out.append(
-                If(condition, Block(then.stmts, firsts), Block(orelse.stmts, seconds), results)
-            )
+            then, orelse = Block(then.stmts, firsts), Block(orelse.stmts, seconds)
+            self.out.append(If(condition, then, orelse, results))
 
     def loop(self, loop: Loop) -> None:
         trips = None if loop.stop is None else Poly.of(loop.trips).constant

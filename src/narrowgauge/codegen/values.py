@@ -230,17 +230,28 @@ class Values:
                 return self.convert(high, double, source, lanes)
             case "log2_ceil":
                 return self._log2_ceil(e.args[0])
+            case "udiv":
+                return self._divide(*(self.get(arg, lanes) for arg in e.args), source, lanes)
             case "reciprocal":
-                # LLVM divides past 128 bits in line, where at 128 it would need a library.
-                double = integer(2 * source.bits if source.bits < 64 else 192, signed=False)
-                wide, (d,) = scalar_type(double), e.args
+                double, (d,) = integer(2 * source.bits, signed=False), e.args
                 places = self.convert(self._log2_ceil(d), source, double, 1)
-                power = f.let(f"shl {wide} {1 << source.bits - 1}, {places}")
-                quotient = f.let(
-                    f"udiv {wide} {power}, {self.convert(self.get(d), source, double, 1)}"
-                )
-                return self.convert(f.let(f"add {wide} {quotient}, 1"), double, source, 1)
+                power = f.let(f"shl i{double.bits} {1 << source.bits - 1}, {places}")
+                quotient = self._divide(power, self.convert(self.get(d), source, double, 1), double, 1)
+                return self.convert(f.let(f"add i{double.bits} {quotient}, 1"), double, source, 1)
         return f.let(f"{e.name} {f'n{sign}w ' if e.tag == 'exact' else ''}{pair}")
+
+    def _divide(self, x: str, d: str, type: Type, lanes: int) -> str:
+        f = self.f
+        if type.bits <= 64:
+            return f.let(f"udiv {llvm_type(type, lanes)} {x}, {d}")
+        # At 128 bits LLVM would call a library that may not be loaded; past that it divides in
+        # line. The volatile load keeps it from seeing that 128 would do.
+        wider = integer(type.bits + 64, signed=False)
+        name = llvm_type(wider, lanes)
+        f.do(f"store {name} {self.convert(d, type, wider, lanes)}, ptr {(slot := f.slot(name))}, align 8")
+        hidden = f.let(f"load volatile {name}, ptr {slot}, align 8")
+        quotient = f.let(f"udiv {name} {self.convert(x, type, wider, lanes)}, {hidden}")
+        return self.convert(quotient, wider, type, lanes)
 
     def _log2_ceil(self, d: Expr) -> str:
         type = scalar_type(d.type)

@@ -13,7 +13,6 @@ from ..ir.walk import blocks, operands
 
 _UNKNOWN_TRIPS = 32
 _DEAR = {"math": 12, "div": 4, "floordiv": 4, "mod": 4}
-HOT = 1 << 18  # work from which a launch is worth a variant of its own
 
 
 def trip_estimate(loop: Loop, facts: Facts) -> Expr:

@@ -1,0 +1,31 @@
+"""Quadrants on the same source. It takes only contiguous arrays of under 2^31 elements."""
+
+import ast
+import functools
+import re
+
+import numpy as np
+import quadrants as qd
+
+from .rewriting import imported, parsed
+
+qd.init(arch=qd.cpu, offline_cache=False, log_level=qd.ERROR)
+_compiled = {}
+
+
+def prepare(name, case, arguments):
+    arrays = [arg for arg in arguments if isinstance(arg, np.ndarray)]
+    if any(array.size >= 1 << 31 or not array.flags.c_contiguous for array in arrays):
+        return None
+    if name not in _compiled:
+        definition, parallel = parsed(case)
+        for parameter, arg in zip(definition.args.args, arguments, strict=True):
+            kind = "qd.types.ndarray()" if isinstance(arg, np.ndarray) else type(arg).__name__
+            parameter.annotation = ast.parse(kind, mode="eval").body
+        for at, node in reversed(list(enumerate(definition.body))):
+            if isinstance(node, ast.For) and node not in parallel:
+                definition.body.insert(at, ast.parse("qd.loop_config(serialize=True)").body[0])
+        text = re.sub(r"np\.(f|i|u)(?:loat|nt|int)(\d+)", r"qd.\1\2", ast.unparse(definition))
+        source = "import quadrants as qd\n@qd.kernel\n" + text.replace("math.", "qd.")
+        _compiled[name] = imported(definition.name, source)
+    return functools.partial(_compiled[name], *arguments)
