@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ..ir.stmt import Block, If, Loop, Stmt
+from ..ir.walk import find
 from .facts import Facts
 
 LoopRule = Callable[[Loop, Facts], Iterable[Stmt]]
@@ -15,7 +16,7 @@ def map_loops(block: Block, facts: Facts, rule: LoopRule) -> Block:
     for stmt in block.stmts:
         if isinstance(stmt, Loop):
             out += rule(stmt, facts)
-        elif isinstance(stmt, If):
+        elif isinstance(stmt, If) and find([stmt], Loop):
             then = map_loops(stmt.then, facts.given(stmt.condition), rule)
             orelse = map_loops(stmt.orelse, facts.given(~stmt.condition), rule)
             out.append(replace(stmt, then=then, orelse=orelse))
@@ -26,7 +27,7 @@ def map_loops(block: Block, facts: Facts, rule: LoopRule) -> Block:
 
 
 def descend(loop: Loop, facts: Facts, rule: LoopRule) -> Loop:
-    if not any(isinstance(stmt, Loop | If) for stmt in loop.body.stmts):
+    if not find(loop.body.stmts, Loop):
         return loop
     return replace(loop, body=map_loops(loop.body, facts.inside(loop), rule))
 

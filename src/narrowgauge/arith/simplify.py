@@ -74,9 +74,12 @@ class _Scope:
                 if stmt.value.lanes == stmt.var.lanes:
                     return self.define([stmt.var], [stmt.value])
             case Load():
-                known = self.memory.setdefault((stmt.buffer, stmt.index), stmt.var)
-                if known is not stmt.var:
+                if (known := self.memory.get((stmt.buffer, stmt.index))) is not None:
                     return self.define([stmt.var], [known])
+                if stmt.var.lanes > 1 and all(e.lanes == 1 for e in stmt.index):
+                    self.values[stmt.var] = uniform = stmt.var.fresh(lanes=1)
+                    stmt = replace(stmt, var=uniform)
+                self.memory[stmt.buffer, stmt.index] = stmt.var
             case Store():
                 self.drop_overwritten(stmt)
                 self.forget(lambda buffer, index: _may_touch(stmt, buffer, index))
@@ -171,7 +174,7 @@ def _is_worth_unrolling(loop: Loop, trips: int) -> bool:
                 total += sum(not isinstance(s, Check) for s in walk([stmt]))
         return total
 
-    if trips == 1 or loop.threads:
+    if trips == 1 or loop.threads or loop.lanes * loop.jam > 1:
         return trips == 1
     fits = trips <= _UNROLL_TRIPS and trips * size(loop.body.stmts) <= _UNROLL_STATEMENTS
     return fits and not find(loop.body.stmts, Alloc) and all(v.lanes == 1 for v in loop.carried)

@@ -8,10 +8,16 @@ from ..ir.stmt import Block, If, Let, Loop, Stmt
 from ..ir.types import BOOL
 from ..ir.walk import bind, copy
 from .facts import Facts
+from .poly import Poly
 
 
 def counter(name: str) -> Var:
     return Var(name, role="index")
+
+
+def named(name: str, low: Poly | None, high: Poly | None) -> Var:
+    """An index with these bounds, for an opaque `Let`."""
+    return Var(name, role="index", bounds=(low and low.expr, high and high.expr))
 
 
 def fresh(variables: Sequence[Var]) -> tuple[Var, ...]:

@@ -7,6 +7,10 @@ from .values import Values, constant, elements, llvm_type, scalar_type, suffix, 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
 
 
+def lanes_of(access: Load | Store) -> int:
+    return len(access.pattern or ()) or max((e.lanes for e in access.index), default=1)
+
+
 class Access:
     """One load or store, under a mask that is None if every lane is on."""
 
@@ -17,8 +21,9 @@ class Access:
         buffer, pattern = access.buffer, access.pattern
         self.stored: Type = integer(8, signed=False) if buffer.dtype == BOOL else buffer.dtype
         self.scalar = scalar_type(self.stored)
-        self.lanes = len(pattern) if pattern else max((e.lanes for e in access.index), default=1)
-        self.mask = mask if self.lanes > 1 else None
+        self.lanes = lanes_of(access)
+        self.mask = None if lanes_of(access) == 1 or access.unmasked else mask
+        self.mask_lanes = self.lanes // (access.merged if isinstance(access, Store) else 1)
         self.type = vector_of(self.scalar, self.lanes)
         self.step = f"i{8 * buffer.unit}"
         self.pointer, self.pointer_type = base, "ptr"
@@ -30,7 +35,8 @@ class Access:
         self.picks: list[int] | None = None  # each lane's place in one run of elements
         if pattern:
             low, span = min(pattern), max(pattern) - min(pattern) + 1
-            if span <= _MAX_SPREAD * self.lanes and buffer.unit == buffer.dtype.size:
+            collides = isinstance(access, Store) and len(set(pattern)) < self.lanes
+            if span <= _MAX_SPREAD * self.lanes and buffer.unit == buffer.dtype.size and not collides:
                 self.picks, self.span = [at - low for at in pattern], span
                 self.advance(f"i64 {low}", 1)
             else:
@@ -49,18 +55,19 @@ class Access:
     def run(self, whole: bool) -> tuple[int, str]:
         """The length of the run, and its mask. A `whole` mask spans the gaps between lanes."""
         assert self.picks is not None
-        length = 1 << (self.span - 1).bit_length() if self.span > 1 else 2
+        is_full = self.span % 8 == 0 and len(set(self.picks)) == self.span
+        length = self.span if is_full else max(1 << (self.span - 1).bit_length(), 2)
         users = [
             [lane for lane, at in enumerate(self.picks) if at == place] for place in range(length)
         ]
         if self.mask is None:
             flags = (bool(user) or (whole and at < self.span) for at, user in enumerate(users))
             return length, elements("i1", [str(flag).lower() for flag in flags])
-        masks = []
+        masks, width = [], self.mask_lanes
         for turn in range(max(map(len, users))):
-            picks = [user[turn] if turn < len(user) else self.lanes for user in users]
+            picks = [user[turn] % width if turn < len(user) else width for user in users]
             masks.append(
-                self.values.shuffle(f"<{self.lanes} x i1>", self.mask, "zeroinitializer", picks)
+                self.values.shuffle(f"<{width} x i1>", self.mask, "zeroinitializer", picks)
             )
         mask = masks.pop()
         for other in masks:

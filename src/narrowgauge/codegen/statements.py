@@ -9,7 +9,7 @@ from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program,
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
 from ..ir.walk import accesses, bound_in, find, used_in, walk
 from . import abi
-from .memory import Access
+from .memory import Access, lanes_of
 from .text import Module
 from .values import Values, constant, llvm_type, scalar_type
 
@@ -312,7 +312,8 @@ def _needs_a_lane(block: Block) -> bool:
     stmts = list(walk(block.stmts))
     return len(stmts) > 6 or any(
         isinstance(stmt, Loop)
-        or (isinstance(stmt, Check | If) and stmt.condition.lanes == 1)
-        or (isinstance(stmt, Load) and stmt.var.lanes == 1)
+        or (isinstance(stmt, Check) and stmt.condition.lanes == 1)
+        or (isinstance(stmt, Load | Store) and stmt.unmasked)
+        or (isinstance(stmt, Load | Store) and lanes_of(stmt) == 1)
         for stmt in stmts
     )

@@ -71,6 +71,7 @@ class Load:
     index: tuple[Expr, ...]
     site: Site
     pattern: tuple[int, ...] | None = None
+    unmasked: bool = False  # every lane may be read, as long as the mask leaves any on
 
 
 @node
@@ -82,6 +83,8 @@ class Store:
     value: Expr
     site: Site
     pattern: tuple[int, ...] | None = None
+    unmasked: bool = False
+    merged: int = 1  # how many stores' vectors `value` holds, one after another
     streaming: bool = False  # a whole, aligned vector that need not pass through the caches
 
 
@@ -129,6 +132,7 @@ class Loop:
     threads: bool = False  # iterations run on several threads
     lanes: int = 1  # the plan: how many iterations to run at once in vectors,
     jam: int = 1  # or side by side in registers
+    masked: bool = False  # every vector goes under a mask, so there is no separate tail
     remarks: tuple[str, ...] = ()  # what the scheduler did and did not do, for `explain`
 
     @property

@@ -7,6 +7,7 @@ from ..arith.facts import Facts
 from ..arith.launch import Launch
 from ..ir.stmt import Program
 from .floats import lower_floats
+from .interleave import merge_stores
 from .offsets import flatten, split_offsets
 from .tiles import narrow_inner_loops
 from .widths import assign_widths
@@ -17,6 +18,6 @@ def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str
     body = flatten(program.body)
     if min_bits <= launch.target.narrow:
         body = narrow_inner_loops(body, facts)
-    yield "offsets", (program := replace(program, body=split_offsets(body)))
+    yield "offsets", (program := replace(program, body=merge_stores(split_offsets(body))))
     yield "floats", (program := lower_floats(program, launch.target))
     yield "widths", assign_widths(program, facts, min_bits)

@@ -46,8 +46,9 @@ def _split(access: Load | Store, changing: set[Var]) -> Stmt:
     moving, base = (scalar - scalar.offset).partition(lambda atom: atom.free & changing)
     parts = [base.expr, moving.expr, Poly.of(scalar.offset).expr]
     lanes, pattern = vector.expr, access.pattern
-    if offset.lanes > 1 and not lanes.free and is_evaluable(lanes):
-        pattern = tuple(evaluate(lanes, lambda _, at=at: at) for at in range(offset.lanes))  # type: ignore[misc]
+    count = max(offset.lanes, access.var.lanes if isinstance(access, Load) else access.value.lanes)
+    if count > 1 and not lanes.free and is_evaluable(lanes):
+        pattern = tuple(evaluate(lanes, lambda _, at=at: at) for at in range(count))  # type: ignore[misc]
     else:
         parts.append(lanes)
     return replace(access, index=tuple(part for part in parts if part is not ZERO), pattern=pattern)

@@ -107,7 +107,7 @@ class Widths:
             return e
         if not e.type.is_int:
             result = self.other(e)
-        elif e.name in (*_RING, "select", "shl", "from_end", "wrap"):
+        elif e.name in (*_RING, "select", "shuffle", "shl", "from_end", "wrap"):
             least = self.least(e)
             if type := narrowest([e], self.facts, least, below=max(demand, least)):
                 result = self.modular(e, type)
@@ -142,7 +142,7 @@ class Widths:
         # The promise not to wrap helps LLVM with addresses. Idle lanes could break it.
         proved = e.lanes == 1 and e.name in _RING[:3] and is_index(e)
         proved = proved and all(self.facts.fits(part, type.limits) for part in (e, *e.args))
-        return Op(e.name, operands, type, "exact" if proved else None)
+        return Op(e.name, operands, type, "exact" if proved else e.tag)
 
     def unless_too_far(self, places: Expr, shifted: Expr, beyond: Expr) -> Expr:
         if self.facts.proves(near := places < shifted.type.bits):

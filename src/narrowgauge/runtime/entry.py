@@ -191,7 +191,11 @@ def _scratch(c: Code, kept: Word, size: Word, zeroed: Word) -> Word:
     is_new = (size > kept[1]) | kept[0].is_(0)
     with c.when(is_new):
         c.call("free", kept[0])
-        kept[0], kept[1] = c.call("calloc", size + 64, 1), size
+        kept[1] = size
+        with c.when(zeroed):
+            kept[0] = c.call("calloc", size + 64, 1)
+        with c.when(zeroed.is_(0)):
+            kept[0] = c.call("malloc", size + 64)
         c.give(0, when=kept[0].is_(0))
         with c.when(size > 2 * _HUGE_PAGE):
             c.call("madvise", (kept[0] + 4095) & -4096, size - 4096, _MADV_HUGEPAGE)

@@ -7,14 +7,14 @@ a threshold. The interior lies on the middle's side of every threshold.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 from ..arith.facts import Facts
-from ..arith.launch import can_guard
 from ..arith.poly import Poly, slope
-from ..arith.steps import counter, fresh, over, remark
-from ..ir.expr import ZERO, Const, Expr, Op, Var, is_index, maximum, minimum, nodes, select
-from ..ir.stmt import Block, If, Loop, Stmt
-from ..ir.walk import bound_in, expressions, find
+from ..arith.steps import counter, fresh, named, over, remark
+from ..ir.expr import TRUE, ZERO, Expr, Op, Var, all_of, ceildiv, evaluate, is_evaluable, is_index, is_launch, maximum, minimum, nodes, select
+from ..ir.stmt import Block, If, Let, Loop, Stmt
+from ..ir.walk import accesses, bound_in, expressions, find
 from .cost import is_extent
 
 
@@ -23,11 +23,12 @@ def interior(loop: Loop, facts: Facts) -> tuple[list[Expr], list[Expr]]:
     inner = bound_in(loop.body.stmts) | {*loop.carried}
     around = [child for child in find(loop.body.stmts, Loop) if child.counted]
     sides: tuple[dict[Poly, Poly], dict[Poly, Poly]] = ({}, {})
+    inside = facts.inside(loop)
     roots = (*expressions(loop.body.stmts), *loop.body.results)
     for test, wanted in _tests(roots, loop.var):
         for p in (test,) if wanted else (test, -test - 1):
             found = _threshold(_for_all(p, around), loop, inner)
-            if found and (wanted or _holds_in_the_middle(*found, loop, facts)):
+            if found and (wanted or (_in_the_middle(_for_all(p, around).expr, inside) or 0) > 0):
                 is_upper, threshold = found
                 best = sides[is_upper].get(key := threshold - threshold.offset, threshold)
                 sides[is_upper][key] = (min if is_upper else max)(
@@ -90,40 +91,62 @@ def _threshold(p: Poly, loop: Loop, inner: set[Var]) -> tuple[bool, Poly] | None
     return (True, quotient + 1) if k.constant < 0 else (False, -quotient)
 
 
-def _holds_in_the_middle(is_upper: bool, threshold: Poly, loop: Loop, facts: Facts) -> bool:
-    start, stop = facts.lowest(loop.start), facts.highest(loop.end)
-    if start is None or stop is None or not all(map(can_guard, threshold.atoms)):
-        return False
-    # Judged by form where possible, so that a tiny first launch misleads no later one.
-    if (threshold - stop).constant is not None and stop.constant is None:
-        return is_upper
-    if threshold.constant is not None and stop.constant is None:
-        return not is_upper
-    return is_upper == (facts.launch.at(threshold * 2 - start - stop) > 0)
+def _in_the_middle(e: Expr, facts: Facts) -> int | None:
+    """The value of an index expression when each counter in it is halfway through its range."""
+
+    def value(var: Any) -> int:
+        if var.role == "launch":  # extents grow, so that a tiny first call misleads no later one
+            return facts.launch.value(var) + 64 * (var.limits[0] == 0)
+        low, high = facts.lowest(var) or Poly.of(0), facts.highest(var) or Poly.of(0)
+        return evaluate((low + high).expr, value) // 2
+
+    return evaluate(e, value) if is_index(e) and is_evaluable(e) else None
+
+
+def _settled_outside(loop: Loop, facts: Facts) -> Expr:
+    """The tests on outer counters in a loop's branches, as they come out in the middle."""
+    inner = bound_in([loop])
+    roots = [branch.condition for branch in find([loop], If)]
+    tests = (e for e in nodes(*roots) if isinstance(e, Op) and e.name in ("lt", "le"))
+    fixed = [e for e in tests if is_index(e) and not e.free & inner and not is_launch(e)]
+    outcomes = {e: _in_the_middle(e, facts) for e in fixed}
+    return all_of(e if holds else ~e for e, holds in outcomes.items() if holds is not None)
 
 
 def split_borders(loop: Loop, facts: Facts) -> list[Stmt]:
-    """The interior keeps the loop's plan. One copy of the body serves both borders."""
+    """The interior keeps the loop's plan. The borders stay in vectors if that needs no gathers."""
     lows, highs = interior(loop, facts)
     if not lows and not highs:
         return [loop]
     first, last = reduce(maximum, lows, loop.start), reduce(minimum, highs, loop.end)
     middle = remark(loop, "split into borders and an interior that needs no tests of its position")
-    edge = replace(loop, lanes=1, jam=1, remarks=())
-    before = minimum(first, loop.end)
-    after = maximum(first, last)
-    if not highs:
-        head = over(edge, loop.start, before, loop.inits)
-        return [head, replace(over(middle, first, last, head.results), results=loop.results)]
-    if not lows:
-        core = over(middle, first, last, loop.inits)
-        return [core, replace(over(edge, after, loop.end, core.results), results=loop.results)]
-    side, carried, merged = counter("side"), fresh(loop.carried), fresh(loop.results)
-    is_first = side < 1
-    border = over(
-        edge, select(is_first, loop.start, after), select(is_first, before, loop.end), carried
+    bent = [e for access in accesses([loop]) for e in access.index if slope(e, loop.var) is None]
+    if not facts.launch.target.masks or any(map(is_index, bent)):
+        return with_edges(replace(loop, lanes=1), middle, first, last, facts)
+    if find(loop.body.stmts, Loop):  # inner loops compute their masks once
+        return [loop]
+    first = loop.start + ceildiv(first - loop.start, loop.lanes) * loop.lanes
+    last = loop.start + (last - loop.start) // loop.lanes * loop.lanes
+    edge, middle = replace(loop, masked=True), replace(middle, masked=False)
+    return with_edges(edge, middle, first, last, facts, _settled_outside(loop, facts))
+
+
+def with_edges(edge: Loop, middle: Loop, first: Expr, last: Expr, facts: Facts, wanted: Expr = TRUE) -> list[Stmt]:
+    """`middle` over range(first, last) if `wanted`, and `edge` over the rest of their range.
+
+    One copy of `edge` serves both sides, in a loop that runs twice.
+    """
+    side, carried, merged = counter("side"), fresh(edge.carried), fresh(edge.results)
+    is_first, has_middle = side < 1, wanted & (first < last)
+    low, high = facts.lowest(edge.start), facts.highest(edge.end)
+    top, bottom = facts.highest(maximum(edge.start, edge.end)), facts.lowest(minimum(edge.start, edge.end))
+    start, stop = named("start", low, top), named("stop", bottom, high)
+    ends = (
+        Let(start, select(is_first, edge.start, last), opaque=True),
+        Let(stop, select(is_first & has_middle, first, edge.end), opaque=True),
     )
+    border = over(replace(edge, remarks=()), start, stop, carried)
     core = over(middle, first, last, border.results)
-    between = If(is_first, Block((core,), core.results), Block((), border.results), merged)
-    body = Block((border, between), merged)
-    return [Loop(side, ZERO, Const(2), body, loop.site, carried, loop.inits, loop.results)]
+    between = If(is_first & has_middle, Block((core,), core.results), Block((), border.results), merged)
+    body = Block((*ends, border, between), merged)
+    return [Loop(side, ZERO, select(has_middle, 2, 1), body, edge.site, carried, edge.inits, edge.results, obstacle=None)]

@@ -25,6 +25,8 @@ def examined(loop: Loop, facts: Facts, strict: bool) -> Loop:
 
 
 def _carried_obstacle(loop: Loop, strict: bool) -> str | None:
+    if loop.threads:
+        return "it is on threads already"
     if loop.stop is None:
         return "a `while` has no trip count"
     if not loop.counted or find(loop.body.stmts, Return):

@@ -1,95 +1,173 @@
-"""Chooses each nest's loop order, and which loop runs in vectors."""
+"""Chooses, for each nest, the loop to run in vectors and the loop to tile in registers."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 
 from ..arith.facts import Facts
+from ..arith.launch import can_guard
 from ..arith.poly import Poly
 from ..arith.positions import descend, map_loops
 from ..arith.steps import band, remark, stacked
-from ..ir.expr import Op, nodes
-from ..ir.stmt import Block, Check, If, Loop, Stmt, Store
-from ..ir.walk import accesses, expressions, find
-from .cost import step
+from ..ir.expr import Expr, Op, is_index, nodes
+from ..ir.stmt import Block, Check, If, Load, Loop, Stmt, Store
+from ..ir.walk import accesses, blocks, expressions, find, walk
+from .borders import interior
+from .cost import operations, step
 from .dependence import located
 from .vectors import varying, vector_obstacle
 
-_GATHER = 8.0  # the cost of a gather, in contiguous loads
-_DEPTH_WEIGHT = 32.0  # how much more often a statement runs for each loop around it
+# Costs, in contiguous vector loads
+_GATHER = 12.0
+_SCALAR = 10.0  # the same elements, one at a time
+_DEPTH = 32.0  # how much more often a statement runs for each loop around it
+_HEAVY = 24  # operations beside which a mask costs nothing
 
 
-def plan(block: Block, facts: Facts, hopeful: bool) -> Block:
-    def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
-        loop = _reordered(loop, hopeful)
-        obstacle = vector_obstacle(loop, hopeful)
-        if obstacle is None and _is_best(loop, hopeful):
-            return [replace(loop, lanes=_lanes(loop, here))]
-        if obstacle and obstacle != loop.obstacle and not find(loop.body.stmts, Loop):
+def plan(block: Block, facts: Facts, hopeful: bool, is_hot: Expr) -> Block:
+    return map_loops(block, facts, _Planner(hopeful, is_hot).visit)
+
+
+class _Planner:
+    def __init__(self, hopeful: bool, is_hot: Expr) -> None:
+        self.hopeful, self.is_hot = hopeful, is_hot
+
+    def visit(self, loop: Loop, facts: Facts) -> Iterable[Stmt]:
+        loops = list(takewhile(lambda inner: not inner.obstacle and not inner.carried, band(loop)))
+        if len(loops) > 1 and (self.hopeful or not find([loop], Check)):
+            if planned := self.whole_band(loops, facts):
+                return [planned]
+        obstacle = vector_obstacle(loop, self.hopeful)
+        if not obstacle and _vector_cost(loop, loop) > self.otherwise(loop.body):
+            obstacle = "its elements are too scattered to gain from them"
+        if not obstacle:
+            return [self.in_vectors(loop, facts)]
+        if obstacle != loop.obstacle and not find(loop.body.stmts, Loop):
             loop = remark(loop, f"no vectors: {obstacle}")
-        return [descend(loop, here, visit)]
+        return [descend(loop, facts, self.visit)]
 
-    return map_loops(block, facts, visit)
+    def otherwise(self, block: Block) -> float:
+        """The cost of a loop's body if vectors are left to the loops inside it."""
+        total = (operations(block.stmts, block.results) - len(block.stmts)) * _SCALAR / 4
+        for stmt in block.stmts:
+            inside = sum(map(self.otherwise, blocks(stmt)))
+            if isinstance(stmt, Loop):
+                if not vector_obstacle(stmt, self.hopeful):
+                    # A reduction ends by folding its lanes, which an outer loop never needs.
+                    inside = min(inside, _vector_cost(stmt, stmt) * (1.2 if stmt.carried else 0.9))
+                inside *= _DEPTH
+            total += inside + _SCALAR * isinstance(stmt, Load | Store | If | Check)
+        return total
+
+    def whole_band(self, loops: list[Loop], facts: Facts) -> Loop | None:
+        """Plans independent loops that may go in any order."""
+        last = loops[-1]
+        options = [loop for loop in loops[::-1] if not vector_obstacle(stacked([loop], last.body), self.hopeful)]
+        if not options:
+            return None
+        # A loop of a few iterations leaves most lanes idle.
+        vector = min(options, key=lambda loop: _vector_cost(loop, last) * _idleness(loop))
+        others = [loop for loop in loops if loop is not vector]
+        shared = max(others[::-1], key=lambda loop: _reuse(loop, vector, last.body))
+        across = next((loop for loop in others[::-1] if _transposes(loop, vector, last.body)), None)
+        if any(interior(stacked([vector], last.body), facts)):
+            across = None
+        if shared not in options or not _reuse(shared, vector, last.body):
+            if not across and _vector_cost(vector, last) > self.otherwise(last.body):
+                return None
+            shared = None
+        lone = self.in_vectors(stacked([vector], last.body), facts)
+        if vector is not last:
+            lone = remark(lone, "chosen for vectors, as it walks memory most closely")
+        if shared:
+            return stacked([*(loop for loop in others if loop is not shared), *self.register_tile(lone, shared, facts)], last.body)
+        if across:
+            side = min(lone.lanes, 16, facts.launch.target.vector_bytes // _sizes(lone)[-1])
+            tile = remark(replace(across, jam=side), f"tiles of {side} x {side} are transposed in registers")
+            others = [*(loop for loop in others if loop is not across), tile]
+            lone = replace(lone, lanes=side, masked=False)
+        return stacked([*others, lone], last.body)
+
+    def register_tile(self, vector: Loop, shared: Loop, facts: Facts) -> list[Loop]:
+        """Fills three quarters of the registers with accumulators.
+
+        The vector loop goes outside, so the strip that it loads stays cached for all the tiles.
+        """
+        target = facts.launch.target
+        accumulators = [v for loop in find(vector.body.stmts, Loop)[:1] for v in loop.carried]
+        size = max((4 if v.type.is_int else v.type.size for v in accumulators), default=4)
+        per_register = target.vector_bytes // max(size, 4)
+        across = target.registers // 8
+        while across > 1 and can_guard(vector.trips):
+            if not facts.launch.require(self.is_hot & (vector.trips <= across // 2 * per_register)):
+                break
+            across //= 2
+        rows = min(target.registers * 3 // 4 // (across * max(len(accumulators), 1)), 12)
+        text = f"{rows} iterations share each vector that they load"
+        shared = remark(replace(shared, jam=rows), text) if rows > 1 else shared
+        return [replace(vector, lanes=across * per_register), shared]
+
+    def in_vectors(self, loop: Loop, facts: Facts) -> Loop:
+        """As many lanes as fill a register with the narrowest elements, or four with the widest."""
+        target, sizes = facts.launch.target, _sizes(loop)
+        inner, moving = find(loop.body.stmts, Loop), varying(loop.body.stmts, {loop.var}) - {loop.var}
+        gathers = any(step(access, loop.var, moving) is None for access in accesses([loop]))
+        is_heavy = sum(operations(b.stmts, b.results) for s in walk([loop]) for b in blocks(s)) > _HEAVY
+        lanes = target.vector_bytes // max(sizes[0], sizes[-1] // 4, 4 * gathers)
+        is_chain = any(var.type.is_float for child in (loop, *inner) for var in child.carried)
+        if is_chain and not gathers and (inner or not is_heavy) and is_index(loop.trips):
+            lanes = 4 * target.vector_bytes // sizes[-1]  # four chains hide an addition's latency
+        if (trips := Poly.of(loop.trips).constant) is not None:
+            lanes = min(lanes, 1 << max(trips - 1, 1).bit_length())
+        masked = target.masks and (bool(inner) or is_heavy or gathers or not is_index(loop.trips))
+        return replace(loop, lanes=min(lanes, 64), masked=masked)
+
+
+def _sizes(loop: Loop) -> list[int]:
+    """The bytes in each kind of element and float that a loop handles, the least first."""
+    roots = (*expressions(loop.body.stmts), *loop.body.results)
+    floats = (e for e in nodes(*roots) if isinstance(e, Op) and e.type.is_float)
+    sizes = {max(e.type.size, 4) for e in floats if loop.var in e.free or not is_index(e)}
+    return sorted(sizes | {access.buffer.dtype.size for access in accesses([loop])}) or [4]
+
+
+def _idleness(loop: Loop) -> float:
+    return max(16 / max(Poly.of(loop.trips).constant or 16, 1), 1)
 
 
 def _vector_cost(loop: Loop, within: Loop) -> float:
     """The cost of the accesses under `within` when `loop`, which may be outside it, is a vector."""
-    moving = varying(loop.body.stmts, {loop.var}) - {loop.var}
+    moving = varying(within.body.stmts, {loop.var}) - {loop.var}
     total = 0.0
     for access, around in located(within.body.stmts):
         rate = step(access, loop.var, moving)
         if rate is None or abs(rate) > 4:
-            cost = _GATHER * (1.5 if isinstance(access, Store) else 1.0)
+            # Processors gather nothing narrower than 32 bits.
+            cost = _GATHER * (1 + isinstance(access, Store)) * (1 + (access.buffer.dtype.size < 4))
         else:
             cost = max(abs(rate), 1.0) if rate else 0.5
-        total += cost * _DEPTH_WEIGHT ** len(around)
+        total += cost * _DEPTH ** len(around)
     return total
 
 
-def _is_best(loop: Loop, hopeful: bool) -> bool:
-    """Whether `loop` makes better vectors than the loops inside it."""
-
-    def at_best(block: Block) -> float:
-        total = 0.0
-        for stmt in block.stmts:
-            if isinstance(stmt, Loop):
-                inside = at_best(stmt.body)
-                if not vector_obstacle(stmt, hopeful):
-                    # A reduction ends by folding its lanes, which an outer loop never needs.
-                    inside = min(inside, _vector_cost(stmt, stmt) * (1.2 if stmt.carried else 0.9))
-                total += inside * _DEPTH_WEIGHT
-            elif isinstance(stmt, If):
-                total += at_best(stmt.then) + at_best(stmt.orelse)
-            else:
-                total += _GATHER * 1.5 * len(accesses([stmt]))
-        return total
-
-    return _vector_cost(loop, loop) <= at_best(loop.body)
+def _steps(loop: Loop, body: Block) -> dict[Load | Store, float | None]:
+    moving = varying(body.stmts, {loop.var}) - {loop.var}
+    return {access: step(access, loop.var, moving) for access in accesses(body.stmts)}
 
 
-def _reordered(loop: Loop, hopeful: bool) -> Loop:
-    """Moves the loop of a band that walks memory most closely to the inside."""
-    loops = list(takewhile(lambda inner: not inner.obstacle and not inner.carried, band(loop)))
-    if len(loops) < 2 or (find([loop], Check) and not hopeful):
-        return loop
-    last = loops[-1]
-    best = min(reversed(loops), key=lambda inner: _vector_cost(inner, last))
-    if best is last:
-        return loop
-    moved = remark(best, "moved inward, as it walks memory most closely")
-    return stacked([*(inner for inner in loops if inner is not best), moved], last.body)
+def _reuse(loop: Loop, vector: Loop, body: Block) -> int:
+    """How many vector loads in inner loops stay the same from one iteration of `loop` to the next."""
+    inner = find(body.stmts, Loop)
+    if not all(child.counted and child.carried for child in inner):
+        return 0
+    along, across = _steps(loop, body), _steps(vector, body)
+    return sum(along[load] == 0 and across[load] != 0 for load in set(find(inner, Load)))
 
 
-def _lanes(loop: Loop, facts: Facts) -> int:
-    """As many as fill a register with the narrowest elements, or four with the widest."""
-    target = facts.launch.target
-    sizes = [access.buffer.dtype.size for access in accesses(loop.body.stmts)]
-    roots = (*expressions(loop.body.stmts), *loop.body.results)
-    sizes += [e.type.size for e in nodes(*roots) if isinstance(e, Op) and e.type.is_float]
-    sizes = sizes or [4]
-    lanes = target.vector_bytes // max(min(sizes), max(sizes) // 4)
-    if any(var.type.is_float for inner in find([loop], Loop) for var in inner.carried):
-        lanes = 4 * target.vector_bytes // max(sizes)  # separate chains hide an addition's latency
-    if (trips := Poly.of(loop.trips).constant) is not None:
-        lanes = min(lanes, 1 << max(trips - 1, 1).bit_length())
-    return min(lanes, 64)
+def _transposes(loop: Loop, vector: Loop, body: Block) -> bool:
+    """Whether a load that `vector` would gather is contiguous along `loop`."""
+    along, across = _steps(loop, body), _steps(vector, body)
+    return not find(body.stmts, Loop) and any(
+        isinstance(load, Load) and along[load] == 1 and across[load] is None and all(map(is_index, load.index))
+        for load in body.stmts
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..arith.facts import Facts
 from ..arith.induction import infer_ranges
 from ..arith.interval import ANYTHING
+from ..errors import InternalError
 from ..ir.expr import FALSE, Expr, Op, Var, conjuncts, like, maximum, op, rewriter, select
 from ..ir.stmt import Block, Check, If, Let, Loop, Stmt, Store
 from ..ir.types import BOOL
@@ -218,6 +219,8 @@ def in_parts(loop: Loop, facts: Facts) -> tuple[Loop, list[Reduction]]:
     Its results come first among the new loop's, whose `inits` are still those of the whole.
     """
     found = find_reductions(loop)
+    if sum(len(reduction.slots) for reduction in found) != len(loop.carried):
+        raise InternalError(f"the loop at line {loop.site.line} is no longer made of reductions")
     for at, reduction in enumerate(found):
         if len(reduction.slots) > 1:
             loop = _with_position(loop, reduction.slots[1], facts)

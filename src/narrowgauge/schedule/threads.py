@@ -26,7 +26,7 @@ _REDUCTION_CHUNKS = 64  # fixed, so that a float sum does not depend on the numb
 def use_threads(block: Block, facts: Facts, threads: Var) -> Block:
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         estimate = work([loop], here)
-        if isinstance(estimate, Const) and estimate.value < 2 * here.launch.target.grain:
+        if loop.threads or (isinstance(estimate, Const) and estimate.value < 2 * here.launch.target.grain):
             return [loop]
         if loop.obstacle:
             return [descend(loop, here, visit)]

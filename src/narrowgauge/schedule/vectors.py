@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..arith.facts import Facts
+from ..arith.poly import Poly
 from ..arith.steps import counter, over, remark, unless_empty
-from ..ir.expr import ZERO, Expr, Var, iota, shuffle
+from ..ir.expr import ZERO, Expr, Var, ceildiv, iota, minimum, shuffle
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
 from ..ir.walk import bound_in, copy, find, operands
 from .reductions import Reduction, combine, in_parts, starts
@@ -70,30 +71,26 @@ def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
         pairs = zip((*inside, *loop.carried), (*wide(inside), *state), strict=True)
         return copy(loop.body, {loop.var: first + iota(lanes), **dict(pairs)})
 
+    def masked(first: Expr, left: Expr, state: tuple[Var, ...]) -> If:
+        return If(iota(lanes) < left, iteration(first, state), Block((), state), wide(state))
+
     k, carried, state = counter(loop.var.name), wide(loop.carried), wide(loop.results)
-    full = loop.trips // lanes
-    body = iteration(loop.start + k * lanes, carried)
-    inits = starts(found, loop.inits)
-    out: list[Stmt] = [
-        replace(
-            loop,
-            var=k,
-            start=ZERO,
-            stop=full,
-            body=body,
-            carried=carried,
-            inits=inits,
-            results=state,
-        )
-    ]
-    done, left = loop.start + full * lanes, loop.trips - full * lanes
+    first, count = loop.start + k * lanes, loop.trips // lanes
+    done, left = loop.start + count * lanes, loop.trips - count * lanes
+    if loop.masked:
+        every = masked(first, minimum(loop.end - first, lanes), carried)
+        count, body = ceildiv(loop.trips, lanes), Block((every,), every.results)
+    else:
+        body = iteration(first, carried)
+    main = replace(loop, var=k, start=ZERO, stop=count, body=body)
+    out: list[Stmt] = [replace(main, carried=carried, inits=starts(found, loop.inits), results=state)]
     has_masks = facts.launch.target.masks
-    if has_masks:
-        tail = If(iota(lanes) < left, iteration(done, state), Block((), state), wide(state))
-        out.append(tail)
-        state = tail.results
+    has_tail = not loop.masked and bool(Poly.of(loop.trips).divide(Poly.of(lanes))[1].terms)
+    if has_tail and has_masks:
+        tail = masked(done, left, state)
+        out.append(If(left > 0, Block((tail,), tail.results), Block((), state), state := wide(state)))
     parts = _fold_lanes(found, state, out)
-    if not has_masks:
+    if has_tail and not has_masks:
         out.append(rest := over(replace(loop, remarks=()), done, loop.end, parts))
         parts = rest.results
     return unless_empty(whole, facts, out, combine(found, loop.inits, parts)[: len(whole.results)])

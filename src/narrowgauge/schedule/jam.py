@@ -1,0 +1,94 @@
+"""Unroll-and-jam: runs several iterations side by side, statement by statement.
+
+Inner loops and branches that are the same for all of them are shared, and the simplifier then
+merges their equal loads. A gather that the iterations take from adjacent columns becomes a
+transposition in registers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from ..arith.facts import Facts
+from ..arith.poly import Poly
+from ..arith.steps import counter, named, over
+from ..ir.expr import ZERO, Const, Expr, Op, ceildiv, iota, is_index, minimum, select, shuffle, substitute
+from ..ir.stmt import Block, If, Let, Load, Loop, Stmt
+from ..ir.walk import copy, find, substitute_block, written_regions
+from .cost import offset
+
+
+def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
+    count, tile = loop.jam, counter(loop.var.name)
+    if written_regions([loop]) & {load.buffer.region for load in find([loop], Load)}:
+        tiles, start = loop.trips // count, loop.start + tile * count
+        rest = select(tiles > 0, loop.start + tiles * count, loop.start)
+    else:  # doing an iteration twice is harmless, so the last tile backs up to be whole
+        tiles = select(loop.trips < count, 0, ceildiv(loop.trips, count))
+        start = minimum(loop.start + tile * count, loop.end - count)
+        rest = select(loop.trips < count, loop.start, loop.end)
+    first = named(loop.var.name, facts.lowest(loop.start), facts.highest(loop.end - count))
+    body = _jam([copy(loop.body, {loop.var: first + at}) for at in range(count)], None)
+    body = Block((Let(first, start, opaque=True), *body.stmts))
+    tiled = replace(loop, var=tile, start=ZERO, stop=tiles, body=body, jam=1)
+    return [tiled, over(replace(loop, remarks=(), jam=1), rest, loop.end, ())]
+
+
+def _jam(copies: Sequence[Block], lanes_on: Expr | None) -> Block:
+    """`lanes_on` is how many lanes a mask leaves on: None for all, and 0 if it is not a prefix."""
+    out: list[Stmt] = []
+    copies = list(copies)
+    for at in range(len(copies[0].stmts)):
+        row: list[Any] = [block.stmts[at] for block in copies]
+
+        def joined(field: str, row: list[Any] = row) -> tuple[Any, ...]:
+            return tuple(chain.from_iterable(getattr(stmt, field) for stmt in row))
+
+        match leader := row[0]:
+            case Loop() if len({(loop.start, loop.stop, loop.until) for loop in row}) == 1:
+                bodies = [substitute_block(loop.body, {loop.var: leader.var}) for loop in row]
+                fields = {field: joined(field) for field in ("carried", "inits", "results")}
+                out.append(replace(leader, body=_jam(bodies, lanes_on), **fields))
+            case If(condition) if len({branch.condition for branch in row}) == 1:
+                on, off = (lanes_on, lanes_on) if condition.lanes == 1 else (ZERO, ZERO)
+                match condition:
+                    case Op("lt", (Op("iota"), count)) if lanes_on is None and count.lanes == 1:
+                        on = count
+                then = _jam([branch.then for branch in row], on)
+                orelse = _jam([branch.orelse for branch in row], off)
+                out.append(If(condition, then, orelse, joined("results")))
+            case Load() if _is_column(row) and lanes_on is not ZERO:
+                out += _transposed(row, lanes_on)
+            case _:
+                out += row
+    return Block(tuple(out), tuple(e for block in copies for e in block.results))
+
+
+def _is_column(loads: list[Load]) -> bool:
+    first, lanes = loads[0], loads[0].var.lanes
+    if lanes != len(loads) or not all(map(is_index, first.index)):
+        return False
+    gaps = [(Poly.of(offset(load)) - offset(first)).constant for load in loads]
+    return gaps == list(range(lanes)) and first.buffer.unit == first.buffer.dtype.size
+
+
+def _transposed(loads: list[Load], lanes_on: Expr | None) -> list[Stmt]:
+    """Loads what each lane needs for all the iterations as one vector, and transposes those."""
+    first, lanes = loads[0], len(loads)
+    lane = iota(lanes)
+    rows: list[Stmt] = []
+    vectors: list[Expr] = []
+    for at in range(lanes):
+        which = Const(at) if lanes_on is None else minimum(lanes_on - 1, at)
+        pairs = zip(first.index, loads[1].index, strict=True)
+        index = (substitute(a, {lane: which}) + (Poly.of(b) - a).expr * lane for a, b in pairs)
+        rows.append(replace(first, var=(var := first.var.fresh()), index=tuple(index), unmasked=True))
+        vectors.append(var)
+    # Interleaving the first half of the rows with the second, log2(n) times, transposes them.
+    half = lanes // 2
+    low = [at // 2 + at % 2 * lanes for at in range(lanes)]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [shuffle(a, b, (at + skip for at in low)) for a, b in pairs for skip in (0, half)]
+    return rows + [Let(load.var, e, opaque=True) for load, e in zip(loads, vectors, strict=True)]

@@ -1,0 +1,54 @@
+"""Compiles small run-time numbers in, when the launch is large enough to repay a variant.
+
+A filter's width, a stride or a count of channels then unrolls loops and fixes access patterns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.poly import Poly
+from ..ir.expr import Const, Expr, Op, Var, between, is_launch, nodes, substitute
+from ..ir.stmt import Loop, Program
+from ..ir.walk import accesses, find, substitute_block, with_buffers
+
+_SMALL = 8
+
+
+def specialise(program: Program, facts: Facts, is_hot: Expr) -> Program:
+    launch, values = facts.launch, dict[Expr, Expr]()
+    for var in dict.fromkeys(_candidates(program, facts)):
+        if launch.require(is_hot & between(1, var, _SMALL)):
+            launch.require(var.eq(launch.value(var)))
+            values[var] = Const(launch.value(var))
+    if not values:
+        return program
+    buffers = {
+        old: replace(old, shape=old.shape and tuple(substitute(e, values) for e in old.shape))
+        for old in (array.buffer for array in program.arrays)
+    }
+    arrays = tuple(replace(array, buffer=buffers[array.buffer]) for array in program.arrays)
+    body = with_buffers(substitute_block(program.body, values), buffers)
+    return replace(program, arrays=arrays, body=body)
+
+
+def _candidates(program: Program, facts: Facts) -> Iterator[Var]:
+    def variables(e: Expr) -> list[Var]:
+        return sorted(e.free, key=lambda var: var.serial) if is_launch(e) else []
+
+    def is_short(loop: Loop) -> bool:
+        trips = Poly.of(loop.trips).expr if loop.counted else loop.var
+        return is_launch(trips) and all(0 <= facts.launch.value(v) <= _SMALL for v in trips.free)
+
+    for outer in find(program.body.stmts, Loop):
+        for loop in find(outer.body.stmts, Loop):
+            if loop.counted and all(map(is_short, find(loop.body.stmts, Loop))):
+                yield from variables(Poly.of(loop.trips).expr)
+    contiguous = {array.buffer for array in program.arrays if array.contiguous}
+    extents = {e for array in program.arrays for e in array.buffer.shape or ()}
+    for access in accesses(program.body.stmts):
+        if access.buffer in contiguous and len(access.index) > 1 and access.buffer.shape:
+            yield from variables(access.buffer.shape[-1])
+        for e in nodes(*access.index):
+            if isinstance(e, Op) and e.name in ("mul", "floordiv", "mod") and not is_launch(e):
+                yield from (var for arg in e.args for var in variables(arg) if var not in extents)
