@@ -1,6 +1,7 @@
-"""Times one tool on some cases, in this process, and prints a line of JSON for each.
+"""One tool's process. It reads commands, and answers each with a line of JSON.
 
-python benchmarks/measure.py TOOL CASE:SIZE ...
+CASE:SIZE   prepares a case, runs it once, and describes the output
+time        times the prepared case
 """
 
 import importlib
@@ -13,24 +14,22 @@ import numpy as np
 from cases import CASES
 
 _SAMPLE = 1e-4  # seconds; quicker calls are timed in batches
-_ROUND = 0.06
+_ROUND = 0.05
 
 
 def seconds(run):
-    """The better of two medians."""
-    start = time.perf_counter()
-    run()
-    batch = range(max(1, int(_SAMPLE / (time.perf_counter() - start))))
-    medians = []
+    """The median time of a call."""
     for _ in range(2):
-        times, end = [], time.perf_counter() + _ROUND
-        while len(times) < 3 or time.perf_counter() < end:
-            start = time.perf_counter()
-            for _ in batch:
-                run()
-            times.append((time.perf_counter() - start) / len(batch))
-        medians.append(statistics.median(times))
-    return min(medians)
+        start = time.perf_counter()
+        run()
+    batch = range(max(1, int(_SAMPLE / (time.perf_counter() - start))))
+    times, end = [], time.perf_counter() + _ROUND
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        for _ in batch:
+            run()
+        times.append((time.perf_counter() - start) / len(batch))
+    return statistics.median(times)
 
 
 def fingerprint(output):
@@ -41,24 +40,25 @@ def fingerprint(output):
     return [*map(float, flat[picks]), *map(float, flat[[0, -1]]), *means]
 
 
-def measure(tool, name, size):
+def prepare(tool, name, size):
     arguments = CASES[name].arguments(size)
     start = time.perf_counter()
     run = tool.prepare(name, CASES[name], arguments)
     if run is None:
-        return {}
+        return None, {}
     result = run()
     first = time.perf_counter() - start
     output = result if hasattr(result, "shape") else arguments[-1]
-    moved = sum(arg.nbytes for arg in arguments if isinstance(arg, np.ndarray))
-    return {"first": first, "output": fingerprint(output), "bytes": moved, "seconds": seconds(run)}
+    size = sum(arg.nbytes for arg in arguments if isinstance(arg, np.ndarray))
+    return run, {"first": first, "output": fingerprint(output), "bytes": size}
 
 
 if __name__ == "__main__":
-    tool = importlib.import_module("peers." + sys.argv[1])
-    for job in sys.argv[2:]:
-        try:
-            found = measure(tool, *job.split(":"))
-        except Exception as error:
-            found = {"error": f"{type(error).__name__}: {error}"[:300]}
-        print("\n" + json.dumps({"job": job, **found}), flush=True)
+    tool, run = importlib.import_module("peers." + sys.argv[1]), None
+    for command in map(str.strip, sys.stdin):
+        if command == "time":
+            answer = {"seconds": seconds(run)}
+        else:
+            run = None  # frees the last case's arrays first
+            run, answer = prepare(tool, *command.split(":")) if command else (None, {})
+        print("\n" + json.dumps({"answer": answer}), flush=True)

@@ -11,6 +11,19 @@ from .rewriting import imported, parsed
 
 qd.init(arch=qd.cpu, offline_cache=False, log_level=qd.ERROR)
 _compiled = {}
+_HEADER = """
+import quadrants as qd
+
+@qd.func
+def _f32(x):
+    return qd.cast(x, qd.f32)
+
+@qd.func
+def _i32(x):
+    return qd.cast(x, qd.i32)
+
+@qd.kernel
+"""
 
 
 def prepare(name, case, arguments):
@@ -25,7 +38,7 @@ def prepare(name, case, arguments):
         for at, node in reversed(list(enumerate(definition.body))):
             if isinstance(node, ast.For) and node not in parallel:
                 definition.body.insert(at, ast.parse("qd.loop_config(serialize=True)").body[0])
-        text = re.sub(r"np\.(f|i|u)(?:loat|nt|int)(\d+)", r"qd.\1\2", ast.unparse(definition))
-        source = "import quadrants as qd\n@qd.kernel\n" + text.replace("math.", "qd.")
+        text = re.sub(r"np\.(f|i|u)(?:loat|nt|int)(\d+)", r"_\1\2", ast.unparse(definition))
+        source = _HEADER + text.replace("math.", "qd.")
         _compiled[name] = imported(definition.name, source)
     return functools.partial(_compiled[name], *arguments)

@@ -23,6 +23,8 @@ class Target:
     fma: bool  # whether multiply-add is fused
     halves: bool  # whether float16 converts to and from float32
     scales: bool  # whether x * 2^n is one instruction
+    permutes: bool  # whether 16 words can be picked from 32 by run-time indices
+    byte_dots: bool  # whether it has `dot4`
     cache_bytes: int = 1 << 25  # data beyond this will not be in a cache when it is next read
     widths: tuple[int, ...] = (16, 32, 64)  # what `min_bits` may be
     narrow: int = 32  # the index width that the machine likes, and the default `min_bits`
@@ -47,6 +49,8 @@ def _cpu() -> Target:
         fma=bool(has.get("fma") or has.get("neon")),
         halves=bool(has.get("f16c") or has.get("neon")),
         scales=wide,
+        permutes=wide,
+        byte_dots=wide and bool(has.get("avx512vnni")),
     )
 
 

@@ -93,6 +93,8 @@ def transfer(e: Op, args: list[Interval]) -> Interval:
             return a if inside(a, e.tag.limits) else e.tag.limits
         case "from_end", [_, extent]:
             return 0, max(extent[1] - 1, 0)
+        case "dot4", _:
+            return -(1 << 31), (1 << 31) - 1
         case "bit_count", _:
             return 0, 64
         case "cast", _:  # from a boolean, or from a float that was checked to fit the tag

@@ -1,5 +1,6 @@
 """Loads and stores in LLVM: of scalars, of runs of elements with shuffles, and gathers."""
 
+from ..ir.expr import Expr
 from ..ir.stmt import Load, Store
 from ..ir.types import BOOL, INT64, Type, integer
 from .values import Values, constant, elements, llvm_type, scalar_type, suffix, vector_of
@@ -28,6 +29,10 @@ class Access:
         self.step = f"i{8 * buffer.unit}"
         self.pointer, self.pointer_type = base, "ptr"
         for part in access.index:
+            if part.lanes == 1:
+                self.advance(f"i64 {values.offset(part)}", 1)
+                continue
+            self.scalar_pointer = self.pointer
             # An index is extended by its sign, so a narrower signed one can go in as it is.
             type = part.type if part.type.signed and part.type.bits >= 32 else INT64
             offset = values.convert(values.get(part), part.type, type, part.lanes)
@@ -87,10 +92,7 @@ class Access:
         if self.is_plain:
             value = f.let(f"load {self.type}, ptr {self.pointer}, align 1{self.notes}")
         elif self.picks is None:
-            mask = f"<{lanes} x i1> {self.mask or constant('i1', 'true', lanes)}"
-            value = self.masked(
-                "gather", lanes, self.type, where, mask, f"{self.type} zeroinitializer"
-            )
+            value = self.from_window() if getattr(self.access, "clustered", False) else self.gather()
         else:
             length, mask = self.run(whole=True)
             run = vector_of(self.scalar, length)
@@ -101,6 +103,50 @@ class Access:
         if self.access.buffer.dtype == BOOL:
             return f.let(f"icmp ne {self.type} {value}, zeroinitializer")
         return value
+
+    def gather(self) -> str:
+        where, type = f"{self.pointer_type} align 1 {self.pointer}", self.type
+        mask = f"<{self.lanes} x i1> {self.mask or constant('i1', 'true', self.lanes)}"
+        return self.masked("gather", self.lanes, type, where, mask, f"{type} zeroinitializer")
+
+    def from_window(self) -> str:
+        """A gather of 16 words that, if they lie within 32, is two loads and a permutation."""
+        f, words = self.f, "<16 x i32>"
+        low, is_close, picks, mask = self.window(self.access.index[-1])
+        near, far, after = (f.name(label) for label in ("near", "far", "after"))
+        f.branch(f.let(f"xor i1 {is_close}, true"), far, near, rare=True)
+        f.start(near)
+        first = f.let(f"getelementptr i32, ptr {self.scalar_pointer}, i32 {low}")
+        args = (f"ptr align 1 {first}", f"<32 x i1> {mask}", "<32 x i32> zeroinitializer")
+        run = f.call("<32 x i32>", "llvm.masked.load.v32i32.p0", *args)
+        a, b = (self.values.shuffle("<32 x i32>", run, "poison", tuple(range(at, at + 16))) for at in (0, 16))
+        picked = f.call(words, "llvm.x86.avx512.vpermi2var.d.512", *(f"{words} {v}" for v in (a, picks, b)))
+        sources = [(f.let(f"bitcast {words} {picked} to {self.type}"), near)]
+        f.do(f"br label %{after}")
+        f.start(far)
+        sources.append((self.gather(), far))
+        f.do(f"br label %{after}")
+        f.start(after)
+        return f.phi(self.type, sources)
+
+    def window(self, offsets: Expr) -> list[str]:
+        """The least offset, whether all are near it, how far each is, and a mask that spans them."""
+        f, values, words = self.f, self.values, "<16 x i32>"
+        if (key := (offsets, self.mask, "window")) not in values.known:
+            at, ends = values.get(offsets), []
+            for name, idle in (("smin", 2**31 - 1), ("smax", -(2**31))):
+                lanes = f"{words} {at}"
+                if self.mask:
+                    lanes = f"{words} " + f.let(f"select <16 x i1> {self.mask}, {lanes}, {words} splat (i32 {idle})")
+                ends.append(f.call("i32", f"llvm.vector.reduce.{name}.v16i32", lanes))
+            low, high = (f.let(f"sext i32 {end} to i64") for end in ends)
+            span = f.let(f"sub i64 {high}, {low}")  # negative, and so not near, if no lane is on
+            bits = f.let(f"sub i64 {f.let(f'shl i64 2, {span}')}, 1")
+            bits = f.let(f"trunc i64 {bits} to i32")
+            picks = f.let(f"freeze {words} " + f.let(f"sub {words} {at}, {values.broadcast('i32', ends[0], 16)}"))
+            found = ends[0], f.let(f"icmp ult i64 {span}, 32"), picks, f.let(f"bitcast i32 {bits} to <32 x i1>")
+            values.known[key] = " ".join(found)
+        return values.known[key].split()
 
     def store(self) -> None:
         assert isinstance(self.access, Store)

@@ -87,6 +87,18 @@ class Values:
             self.known[e, lanes] = self.broadcast(scalar_type(e.type), self.known[e], lanes)
         return self.known[e, lanes]
 
+    def offset(self, e: Expr) -> str:
+        """A scalar as 64 bits. What is proved not to wrap is the same in any wider register."""
+        if (e, "wide") not in self.known:
+            if isinstance(e, Op) and e.tag == "exact":
+                wide = self.f.let(f"{e.name} i64 {', '.join(map(self.offset, e.args))}")
+            elif isinstance(e, Const):
+                wide = str(wrapped(e.value, integer(64)))
+            else:
+                wide = self.convert(self.get(e), e.type, integer(64), 1)
+            self.known[e, "wide"] = wide
+        return self.known[e, "wide"]
+
     def typed(self, e: Expr, lanes: int = 0) -> str:
         return f"{llvm_type(e.type, max(lanes, e.lanes))} {self.get(e, lanes)}"
 
@@ -116,6 +128,9 @@ class Values:
     def _operation(self, e: Op) -> str:
         if e.name == "iota":
             return elements(scalar_type(e.type), range(e.lanes))
+        match e:
+            case Op("lt", (Op("iota"), count)) if count.lanes == 1:
+                return self._first_lanes(count, e.lanes)
         if e.name == "rarely":
             return self._rarely(e)
         f, lanes, source = self.f, e.lanes, e.args[0].type
@@ -147,6 +162,29 @@ class Values:
                 return f.let(f"select {typed[0]}, {', '.join(arms)}")
             return f.let(f"xor {true}, {args[0]}" if e.name == "not" else f"xor {pair}")
         return self._float(e, pair, typed) if source.is_float else self._integer(e, pair, typed)
+
+    def _first_lanes(self, count: Expr, lanes: int) -> str:
+        """A tail's mask, made as a number: LLVM would redo a comparison at each of its uses."""
+        f, bits = self.f, integer(max(lanes, 64), signed=False)
+        type, some = scalar_type(bits), f.let(f"icmp {'s' if count.type.signed else 'u'}gt {self.typed(count)}, 0")
+        most = self.get(Op("min", (count, Const(min(lanes, count.type.limits[1]), count.type)), count.type))
+        off = f.let(f"sub {type} {bits.bits}, {self.convert(most, count.type, bits, 1)}")
+        mask = f.let(f"select i1 {some}, {type} {f.let(f'lshr {type} -1, {off}')}, {type} 0")
+        return f.let(f"bitcast i{lanes} {self.convert(mask, bits, integer(lanes), 1)} to <{lanes} x i1>")
+
+    def _dot4(self, e: Op) -> str:
+        """One instruction for each 16 lanes."""
+        f, type, parts = self.f, llvm_type(e.type, e.lanes), []
+        for first in range(0, e.lanes, 16):
+            total, *words = (self.shuffle(type, self.get(arg, e.lanes), "poison", tuple(range(first, first + 16))) for arg in e.args)
+            pair = (f"<64 x i8> {f.let(f'bitcast <16 x i32> {word} to <64 x i8>')}" for word in words)
+            parts.append(f.call("<16 x i32>", "llvm.x86.avx512.vpdpbusd.512", f"<16 x i32> {total}", *pair))
+        lanes = 16
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [self.shuffle(f"<{lanes} x i32>", a, b, tuple(range(2 * lanes))) for a, b in pairs]
+            lanes *= 2
+        return parts[0]
 
     def _float(self, e: Op, pair: str, typed: list[str]) -> str:
         f, lanes = self.f, e.lanes
@@ -230,6 +268,8 @@ class Values:
                 return self.convert(high, double, source, lanes)
             case "log2_ceil":
                 return self._log2_ceil(e.args[0])
+            case "dot4":
+                return self._dot4(e)
             case "udiv":
                 return self._divide(*(self.get(arg, lanes) for arg in e.args), source, lanes)
             case "reciprocal":

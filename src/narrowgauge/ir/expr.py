@@ -10,6 +10,7 @@ statement ahead of each use is what raises. Scalar operands of a vector operatio
                wrap(x)                           x modulo 2^bits, in the dtype that is the tag
                from_end(i, n)                    a checked subscript: i, or i + n if negative
                bit_count(x)                      set bits of an x >= 0
+               dot4(total, u, s)                 see schedule/bytes.py
     floats     add sub mul div neg fma           IEEE
                math(x, ...)                      the C function that the tag names
     booleans   lt le eq not and or xor

@@ -72,6 +72,7 @@ class Load:
     site: Site
     pattern: tuple[int, ...] | None = None
     unmasked: bool = False  # every lane may be read, as long as the mask leaves any on
+    clustered: bool = False  # a gather of 16 words that are likely to lie close together
 
 
 @node

@@ -9,6 +9,7 @@ from ..ir.stmt import Program
 from .floats import lower_floats
 from .interleave import merge_stores
 from .offsets import flatten, split_offsets
+from .sequence import sequence_tiles
 from .tiles import narrow_inner_loops
 from .widths import assign_widths
 
@@ -20,4 +21,5 @@ def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str
         body = narrow_inner_loops(body, facts)
     yield "offsets", (program := replace(program, body=merge_stores(split_offsets(body))))
     yield "floats", (program := lower_floats(program, launch.target))
-    yield "widths", assign_widths(program, facts, min_bits)
+    program = assign_widths(program, facts, min_bits)
+    yield "widths", replace(program, body=sequence_tiles(program.body))

@@ -38,7 +38,7 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     facts = scope.facts
     if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:
         return scope.value(Op("shr", (x, Const(d.value.bit_length() - 1)), INT))
-    if d.lanes > 1 or (x.lanes > 1 and not is_launch(d)):
+    if d.lanes > 1 or (x.lanes > 1 and (not is_launch(d) or scope.holding(x).bits > 32)):
         # No vector unit divides integers. A float quotient is off by less than the 1/d that
         # separates a fraction from a whole number, as long as x and d have digits to spare.
         for float_type, digits in ((FLOAT32, 23), (FLOAT64, 52)):

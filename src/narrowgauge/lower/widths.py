@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..arith.facts import Facts
+from ..arith.poly import Poly
 from ..errors import InternalError
-from ..ir.expr import Const, Expr, Op, Var, is_index, resize
+from ..ir.expr import ZERO, Const, Expr, Op, Var, is_index, resize
 from ..ir.printer import show
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import INT64, UINT64, Type, integer
@@ -140,8 +141,9 @@ class Widths:
                 return self.unless_too_far(places, shifted, Const(0, type))
         operands = tuple(self.as_type(arg, type) for arg in e.args)
         # The promise not to wrap helps LLVM with addresses. Idle lanes could break it.
+        is_narrow = type == integer(self.facts.launch.target.narrow)
         proved = e.lanes == 1 and e.name in _RING[:3] and is_index(e)
-        proved = proved and all(self.facts.fits(part, type.limits) for part in (e, *e.args))
+        proved = proved and all(self.facts.fits(part, type.limits, wish=is_narrow) for part in (e, *e.args))
         return Op(e.name, operands, type, "exact" if proved else e.tag)
 
     def unless_too_far(self, places: Expr, shifted: Expr, beyond: Expr) -> Expr:
@@ -154,6 +156,8 @@ class Widths:
         match e:
             case Op("floordiv" | "mod"):
                 return divide(e, self)
+            case Op("dot4", args):
+                return Op("dot4", tuple(self.as_type(arg, integer(32)) for arg in args), integer(32))
             case Op("iota"):
                 return Op("iota", (), self.holding(e), e.tag)
             case Op("cast", (x,)):
@@ -207,6 +211,9 @@ class Widths:
                 var = self.declare(stmt.var)
                 return replace(stmt, var=var, value=self.as_type(stmt.value, var.type))
             case Load():
+                last = stmt.index[-1] if stmt.index else ZERO
+                if last.lanes == 16 and stmt.buffer.unit == 4 and self.is_smooth(last):
+                    stmt = replace(stmt, clustered=self.lower(last, 64).type == integer(32))
                 return replace(
                     stmt, index=self.offsets(stmt), var=self.declare(stmt.var, stmt.buffer.dtype)
                 )
@@ -233,6 +240,12 @@ class Widths:
                 return If(condition, then, orelse, results)
         assert isinstance(stmt, Loop)
         return self.loop(stmt)
+
+    def is_smooth(self, offsets: Expr) -> bool:
+        """Whether a gather's offsets come from positions, as in resampling, and not from data."""
+        is_strided = any(len(m) > 1 or abs(c) > 2 for m, c in Poly.of(offsets).terms.items())
+        is_loaded = any(var.lanes > 1 for var in offsets.free)
+        return self.facts.launch.target.permutes and not is_loaded and not is_strided
 
     def offsets(self, access: Load | Store) -> tuple[Expr, ...]:
         # An element that exists is in the address space, so offsets may wrap around that.

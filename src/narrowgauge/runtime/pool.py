@@ -6,6 +6,8 @@ own share of the chunks, so that it meets the same data from call to call, and t
 Between jobs a worker yields its core for a moment, and then sleeps.
 """
 
+from collections.abc import Callable
+
 from ..codegen import abi
 from ..codegen.text import Module
 from ..target import MAX_THREADS
@@ -13,14 +15,15 @@ from .words import Code, Word, define
 
 STATE = "ng_pool"
 _LINE = 8  # words in a cache line; what different threads write is kept apart
-(THREADS, STARTED, BUSY, FUNCTION, SHARED, CHUNKS, OUTCOME, CREW) = range(_LINE)
-JOB = _LINE  # counts jobs, and is odd while one is open
+THREADS, STARTED, BUSY = range(3)
+JOB, FUNCTION, SHARED, OUTCOME, CREW = range(_LINE, _LINE + 5)  # JOB is odd while one is open
 INSIDE, SLEEPERS = 2 * _LINE, 3 * _LINE
 FAILED, STATUS, LOCK = range(4 * _LINE, 4 * _LINE + 3)  # the lowest chunk that has failed
 MUTEX, CONDITION = 5 * _LINE, 6 * _LINE  # glibc's initial value for both is all zeros
 SHARES = 7 * _LINE  # for each thread, its next chunk and its last, in a line of their own
 WORDS = SHARES + MAX_THREADS * _LINE
-_PATIENCE = 2000  # yields before sleeping: under a millisecond
+_SPINS = 1000
+_PATIENCE = 400  # waits before a worker sleeps
 
 
 def emit(module: Module) -> None:
@@ -30,9 +33,22 @@ def emit(module: Module) -> None:
     define(module, abi.IN_PARALLEL, _in_parallel)
 
 
+def _wait(c: Code, is_unchanged: Callable[[], Word]) -> None:
+    """Watches for about a microsecond, and then lets any thread that needs this core have it."""
+    turns = c.variable(0)
+    with c.repeat(lambda: is_unchanged() & (turns.value < _SPINS)):
+        turns.value += 1
+    with c.when(turns.value.is_(_SPINS)):
+        c.call("sched_yield")
+
+
 def _work(c: Code, me: Word) -> None:
     pool, outcome = c.address(STATE), c.stack(abi.OUTCOME_WORDS)
     crew, chunk = pool[CREW], c.variable(0)
+
+    def is_needed() -> Word:
+        return pool.watch(STATUS).is_(0) | (chunk.value < pool.watch(FAILED))
+
     with c.count(crew) as turn:
         share = (
             pool + (c.choose(me + turn < crew, me + turn, me + turn - crew) * _LINE + SHARES) * 8
@@ -40,16 +56,16 @@ def _work(c: Code, me: Word) -> None:
 
         def claim() -> Word:
             chunk.value = share.atomic("add", 0, 1)
-            return (chunk.value < share[1]) & (chunk.value < pool.watch(FAILED))
+            return (chunk.value < share[1]) & is_needed()
 
         with c.repeat(claim):
             status = c.call(pool[FUNCTION], pool[SHARED], chunk.value, outcome)
             with c.when(status):
                 with c.repeat(lambda: pool.atomic("xchg", LOCK, 1)):
                     c.call("sched_yield")
-                with c.when(chunk.value < pool.watch(FAILED)):
+                with c.when(is_needed()):
                     pool.atomic("xchg", FAILED, c.choose(status < 0, -1, chunk.value))
-                    pool[STATUS] = status
+                    pool.atomic("xchg", STATUS, status)
                     values = abi.VALUES * 8
                     c.call("memcpy", pool[OUTCOME] + values, outcome + values, abi.MAX_VALUES * 16)
                 pool.atomic("xchg", LOCK, 0)
@@ -67,7 +83,7 @@ def _worker(c: Code, me: Word) -> None:
                 waited.value = 0
             pool.atomic("sub", INSIDE, 1)
         waited.value += 1
-        c.call("sched_yield")
+        _wait(c, lambda: pool.watch(JOB).is_(job))
         with c.when(waited.value > _PATIENCE):
             c.call("pthread_mutex_lock", pool + MUTEX * 8)
             pool.atomic("add", SLEEPERS, 1)
@@ -93,13 +109,12 @@ def _in_parallel(c: Code, function: Word, shared: Word, chunks: Word, outcome: W
     with c.repeat(lambda: pool[STARTED] + 1 < crew):
         pool[STARTED] += 1  # if a worker cannot start, the others steal its share
         c.call("pthread_create", thread, 0, c.address("ng_worker"), pool[STARTED])
-    job = {FUNCTION: function, SHARED: shared, CHUNKS: chunks, OUTCOME: outcome, CREW: crew}
-    for word, value in (job | {FAILED: chunks}).items():
-        pool[word] = value
-    pool[STATUS] = 0
+    job = {FUNCTION: function, SHARED: shared, OUTCOME: outcome, CREW: crew}
     with c.count(crew) as member:
         pool[member * _LINE + SHARES] = chunks * member // crew
         pool[member * _LINE + (SHARES + 1)] = chunks * (member + 1) // crew
+    for word, value in job.items():
+        pool[word] = value
     pool.atomic("add", JOB, 1)
     with c.when(pool.watch(SLEEPERS)):
         c.call("pthread_mutex_lock", pool + MUTEX * 8)
@@ -108,7 +123,9 @@ def _in_parallel(c: Code, function: Word, shared: Word, chunks: Word, outcome: W
     c.call("ng_work", 0)
     pool.atomic("add", JOB, 1)
     with c.repeat(lambda: pool.watch(INSIDE)):
-        c.call("sched_yield")
+        _wait(c, lambda: pool.watch(INSIDE).is_not(0))
     status = pool[STATUS]
+    with c.when(status):
+        pool[STATUS] = 0
     pool.atomic("xchg", BUSY, 0)
     return status

@@ -17,6 +17,7 @@ from .jam import unroll_and_jam
 from .order import collapse, sink_loads, sink_updates
 from .pack import pack
 from .private import privatise
+from .regroup import regroup
 from .specialise import specialise
 from .borders import split_borders
 from .dependence import mark_independent
@@ -75,6 +76,8 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
     after(collapse)
     after(hoist_invariants)
     yield "plan", after(plan, program.hopeful, is_hot)
+    if not strict:
+        after(inside_out, lambda loop, _: [regroup(loop) if loop.jam > 1 and not _carried(loop.body) else loop])
     yield "threads", after(use_threads, program.threads)
     after(_in_vector_loops, split_borders)
     yield "borders", after(_in_vector_loops, partial(align_stores, program=program))

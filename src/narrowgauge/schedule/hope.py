@@ -55,10 +55,9 @@ def _checks(block: Block, kind: type[Exception] = Exception) -> list[Check]:
 def _bet_on_small_data(block: Block, facts: Facts) -> Block:
     overflows = _checks(block, OverflowError)
     # A test of a bare element is no dearer than the bet would be.
-    computed = [e for e in nodes(*(check.condition for check in overflows)) if isinstance(e, Op)]
-    suspects = _feeding(
-        block, {v for e in computed if e.name in ("add", "sub", "mul") for v in e.free}
-    )
+    elements = {load.var for load in find(block.stmts, Load)}
+    tested = {e for check in overflows for e in nodes(check.condition) if e.type.is_int}
+    suspects = _feeding(block, {var for e in tested - elements for var in e.free})
     narrow = facts.launch.target.narrow
     loads = [load for load in find(block.stmts, Load) if load.var in suspects]
     loads = [load for load in loads if load.var.type.is_int and load.buffer.dtype.bits >= narrow]

@@ -13,9 +13,9 @@ from typing import Any
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.steps import counter, named, over
-from ..ir.expr import ZERO, Const, Expr, Op, ceildiv, iota, is_index, minimum, select, shuffle, substitute
+from ..ir.expr import ZERO, Const, Expr, Op, Var, ceildiv, iota, is_index, minimum, select, shuffle, substitute
 from ..ir.stmt import Block, If, Let, Load, Loop, Stmt
-from ..ir.walk import copy, find, substitute_block, written_regions
+from ..ir.walk import bound_in, copy, expressions, find, substitute_block, used_in, written_regions
 from .cost import offset
 
 
@@ -29,13 +29,13 @@ def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
         start = minimum(loop.start + tile * count, loop.end - count)
         rest = select(loop.trips < count, loop.start, loop.end)
     first = named(loop.var.name, facts.lowest(loop.start), facts.highest(loop.end - count))
-    body = _jam([copy(loop.body, {loop.var: first + at}) for at in range(count)], None)
+    body = _jam([copy(loop.body, {loop.var: first + at}) for at in range(count)], first, None)
     body = Block((Let(first, start, opaque=True), *body.stmts))
     tiled = replace(loop, var=tile, start=ZERO, stop=tiles, body=body, jam=1)
     return [tiled, over(replace(loop, remarks=(), jam=1), rest, loop.end, ())]
 
 
-def _jam(copies: Sequence[Block], lanes_on: Expr | None) -> Block:
+def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
     """`lanes_on` is how many lanes a mask leaves on: None for all, and 0 if it is not a prefix."""
     out: list[Stmt] = []
     copies = list(copies)
@@ -46,23 +46,37 @@ def _jam(copies: Sequence[Block], lanes_on: Expr | None) -> Block:
             return tuple(chain.from_iterable(getattr(stmt, field) for stmt in row))
 
         match leader := row[0]:
+            case Let() if len({let.value for let in row}) == 1:
+                out.append(leader)
+                copies = [substitute_block(b, {let.var: leader.var}) for b, let in zip(copies, row, strict=True)]
+            case Loop() if _is_scalar_and_alike(row):
+                # Scalars gain nothing from company, so one copy serves all, in a loop.
+                turn = counter(first.name)
+                body = substitute_block(Block((leader,)), {first: first + turn})
+                out.append(Loop(turn, ZERO, Const(len(row)), body, leader.site, obstacle=None))
             case Loop() if len({(loop.start, loop.stop, loop.until) for loop in row}) == 1:
                 bodies = [substitute_block(loop.body, {loop.var: leader.var}) for loop in row]
                 fields = {field: joined(field) for field in ("carried", "inits", "results")}
-                out.append(replace(leader, body=_jam(bodies, lanes_on), **fields))
+                out.append(replace(leader, body=_jam(bodies, first, lanes_on), **fields))
             case If(condition) if len({branch.condition for branch in row}) == 1:
                 on, off = (lanes_on, lanes_on) if condition.lanes == 1 else (ZERO, ZERO)
                 match condition:
                     case Op("lt", (Op("iota"), count)) if lanes_on is None and count.lanes == 1:
                         on = count
-                then = _jam([branch.then for branch in row], on)
-                orelse = _jam([branch.orelse for branch in row], off)
+                then = _jam([branch.then for branch in row], first, on)
+                orelse = _jam([branch.orelse for branch in row], first, off)
                 out.append(If(condition, then, orelse, joined("results")))
             case Load() if _is_column(row) and lanes_on is not ZERO:
                 out += _transposed(row, lanes_on)
             case _:
                 out += row
     return Block(tuple(out), tuple(e for block in copies for e in block.results))
+
+
+def _is_scalar_and_alike(loops: list[Loop]) -> bool:
+    """Whether the copies of a loop differ only in the jammed counter."""
+    is_scalar = not loops[0].carried and all(e.lanes == 1 for e in expressions(loops[:1]))
+    return is_scalar and len({frozenset(used_in([loop]) - bound_in([loop])) for loop in loops}) == 1
 
 
 def _is_column(loads: list[Load]) -> bool:

@@ -10,6 +10,8 @@ from ..ir.stmt import Array, Buffer, Program, row_major
 from ..ir.types import BOOL
 from ..ir.walk import map_expressions, with_buffers, written_regions
 
+_SHUFFLED = 4  # up to this stride, vectors are loaded whole and shuffled
+
 
 def settle_layout(program: Program, launch: Launch) -> Program:
     """Gives each argument its strides and its region, and merges those that are one array."""
@@ -47,13 +49,15 @@ def _shape(buffer: Buffer) -> tuple[Expr, ...]:
 
 
 def _strides(array: Array, launch: Launch) -> tuple[Expr, ...]:
-    """Strides of 0, 1 and -1 become constants. The others keep their sign."""
+    """The smallest strides become constants. The others keep their sign."""
     if array.contiguous:
         return row_major(_shape(array.buffer))
 
+    closest = min((abs(v) for v in map(launch.value, array.buffer.strides) if v), default=0)
+
     def settled(extent: Expr, stride: Expr) -> Expr:
         value = launch.value(stride)
-        if abs(value) <= 1:
+        if abs(value) <= 1 or abs(value) == closest <= _SHUFFLED:
             return Const(value) if launch.require(stride.eq(value) | (extent <= 1)) else stride
         launch.require((stride > 1 if value > 0 else stride < -1) | (extent <= 1))
         launch.wish([[Poly.of(stride if value > 0 else -stride)]], any_cap=True)

@@ -7,12 +7,15 @@ from ..arith.steps import counter, remark
 from ..ir.expr import Const, Expr, iota, is_launch, maximum, substitute
 from ..ir.stmt import Alloc, Block, Buffer, Check, Fault, If, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find, map_statements, written_regions
+from .bytes import pack_bytes
 
 _MOST_STRIPS = 2  # more are windows that overlap, which are smaller where they are
 
 
 def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
     """`tiles` is a loop to be jammed, inside a vector loop."""
+    if not find([tiles], Check) and (as_bytes := pack_bytes(tiles, facts)):
+        return as_bytes
     changing, written = bound_in([tiles]), written_regions([tiles])
     strips = [
         (load, loop)

@@ -9,7 +9,7 @@ from ..arith.launch import can_guard
 from ..arith.poly import Poly
 from ..arith.positions import descend, map_loops
 from ..arith.steps import band, remark, stacked
-from ..ir.expr import Expr, Op, is_index, nodes
+from ..ir.expr import Expr, Op, is_index, nodes, rewriter
 from ..ir.stmt import Block, Check, If, Load, Loop, Stmt, Store
 from ..ir.walk import accesses, blocks, expressions, find, walk
 from .borders import interior
@@ -21,6 +21,7 @@ from .vectors import varying, vector_obstacle
 _GATHER = 12.0
 _SCALAR = 10.0  # the same elements, one at a time
 _DEPTH = 32.0  # how much more often a statement runs for each loop around it
+_ROWS = 4  # of a stencil, computed side by side
 _HEAVY = 24  # operations beside which a mask costs nothing
 
 
@@ -85,7 +86,9 @@ class _Planner:
             side = min(lone.lanes, 16, facts.launch.target.vector_bytes // _sizes(lone)[-1])
             tile = remark(replace(across, jam=side), f"tiles of {side} x {side} are transposed in registers")
             others = [*(loop for loop in others if loop is not across), tile]
-            lone = replace(lone, lanes=side, masked=False)
+            lone = replace(lone, lanes=side, masked=facts.launch.target.masks)
+        elif _shares_rows(others[-1], last.body) and facts.launch.require(self.is_hot):
+            others[-1] = remark(replace(others[-1], jam=_ROWS), f"{_ROWS} iterations share rows")
         return stacked([*others, lone], last.body)
 
     def register_tile(self, vector: Loop, shared: Loop, facts: Facts) -> list[Loop]:
@@ -120,7 +123,13 @@ class _Planner:
         if (trips := Poly.of(loop.trips).constant) is not None:
             lanes = min(lanes, 1 << max(trips - 1, 1).bit_length())
         masked = target.masks and (bool(inner) or is_heavy or gathers or not is_index(loop.trips))
-        return replace(loop, lanes=min(lanes, 64), masked=masked)
+        lanes = min(lanes, 64)
+        # Walking down columns reads memory well only in wide strips.
+        if len(inner) == 1 and len(inner[0].carried) == 1 and not is_heavy and not gathers:
+            wide = target.registers // 2 * target.vector_bytes // max(sizes[-1], 4 if is_chain else 8)
+            if can_guard(loop.trips) and facts.launch.require(self.is_hot & (loop.trips >= 3 * wide)):
+                lanes = wide
+        return replace(loop, lanes=lanes, masked=masked)
 
 
 def _sizes(loop: Loop) -> list[int]:
@@ -162,6 +171,18 @@ def _reuse(loop: Loop, vector: Loop, body: Block) -> int:
         return 0
     along, across = _steps(loop, body), _steps(vector, body)
     return sum(along[load] == 0 and across[load] != 0 for load in set(find(inner, Load)))
+
+
+def _shares_rows(loop: Loop, body: Block) -> bool:
+    """Whether the next iteration of `loop` loads at least half of what this one does."""
+    loads = [load for load in find(body.stmts, Load) if any(loop.var in e.free for e in load.index)]
+
+    def places(ahead: int) -> set[object]:
+        moved = rewriter(lambda e: Poly.of(e).expr if e.type.is_int else e, {loop.var: loop.var + ahead})
+        return {(load.buffer, *map(moved, load.index)) for load in loads}
+
+    is_straight = all(isinstance(stmt, Load | Store) for stmt in body.stmts)
+    return is_straight and 4 <= len(loads) <= 32 and 2 * len(places(0) & places(1)) >= len(loads)
 
 
 def _transposes(loop: Loop, vector: Loop, body: Block) -> bool:

@@ -16,7 +16,7 @@ from ..ir.walk import find, substitute_block
 from .reductions import find_reductions
 
 _BLOCK = 128
-_REGISTER_TILE = 8  # this many sums leave no registers for corrections, so they get longer blocks
+_REGISTER_TILE = 6  # this many sums leave no registers for corrections, so they get longer blocks
 _LONG_BLOCK = 2048
 
 
@@ -29,7 +29,7 @@ def _block(loop: Loop, facts: Facts) -> Iterable[Stmt]:
         return [loop]
     sums = [r.slots[0] for r in find_reductions(loop) if r.operation == "add"]
     sums = [slot for slot in sums if loop.carried[slot].type.is_float]
-    is_tile = len(sums) >= _REGISTER_TILE or sum(loop.carried[s].lanes for s in sums) > 128
+    is_tile = len(sums) >= _REGISTER_TILE and loop.carried[sums[0]].lanes > 1
     size = _LONG_BLOCK if is_tile else _BLOCK
     if not sums or (loop.stop is not None and facts.proves(loop.trips <= size, wish=is_tile)):
         return [loop]
