@@ -38,7 +38,9 @@ def report(results, chart):
         ours = row["ours"]
         cells = [times(ratio(row, tool)) for tool in (fastest(row), *tools)]
         rate = f"{ours['bytes'] / ours['seconds'] / 1e9:.0f}"
-        lines.append([job, f"{ours['seconds'] * 1e6:,.1f}", *cells, rate, f"{ours['first'] * 1e3:.0f}"])
+        lines.append(
+            [job, f"{ours['seconds'] * 1e6:,.1f}", *cells, rate, f"{ours['first'] * 1e3:.0f}"]
+        )
     table(["case", "µs", "fastest peer", *tools, "GB/s", "first call, ms"], lines)
 
     groups = {}

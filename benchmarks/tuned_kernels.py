@@ -49,7 +49,9 @@ def bilinear(x, out):
                 top, left = min(int(v), x.shape[1] - 2), min(int(u), x.shape[2] - 2)
                 down, right = v - np.float32(top), u - np.float32(left)
                 upper = x[c, top, left] + right * (x[c, top, left + 1] - x[c, top, left])
-                lower = x[c, top + 1, left] + right * (x[c, top + 1, left + 1] - x[c, top + 1, left])
+                lower = x[c, top + 1, left] + right * (
+                    x[c, top + 1, left + 1] - x[c, top + 1, left]
+                )
                 out[c, i, j] = upper + down * (lower - upper)
 
 
@@ -110,7 +112,11 @@ def int8_matmul(a, b, out):
 def to_gray(rgb, out):
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            red, green, blue = np.int32(rgb[i, j, 0]), np.int32(rgb[i, j, 1]), np.int32(rgb[i, j, 2])
+            red, green, blue = (
+                np.int32(rgb[i, j, 0]),
+                np.int32(rgb[i, j, 1]),
+                np.int32(rgb[i, j, 2]),
+            )
             out[i, j] = (77 * red + 150 * green + 29 * blue + 128) >> 8
 
 

@@ -8,4 +8,4 @@ from narrowgauge.ir.verify import verify
 
 _cache = tempfile.TemporaryDirectory(prefix="narrowgauge-tests-")
 os.environ["NARROWGAUGE_CACHE"] = _cache.name
-pipeline.observers.append(lambda stage, program: verify(program, stage, sized=stage == "widths"))
+pipeline.observers.append(lambda stage, program: verify(program, stage))

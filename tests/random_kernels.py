@@ -45,7 +45,9 @@ class Writer:
 
     def constant(self):
         if self.chance(self.wild):
-            power = self.pick(7, 8, 15, 16) if self.word == 16 else self.pick(15, 16, 31, 32, 62, 63)
+            power = (
+                self.pick(7, 8, 15, 16) if self.word == 16 else self.pick(15, 16, 31, 32, 62, 63)
+            )
             return f"({self.pick(1, 1, -1) * (2**power - self.pick(0, 1, 2))})"
         return str(self.pick(0, 1, 1, 2, 3, 4, 5, 7, 16, -1, -3))
 
@@ -137,7 +139,9 @@ class Writer:
             return self.pick("({} and {})", "({} or {})", "(not {} and {})").format(*both)
         if self.counters and self.chance(0.4):
             at = self.pick(*self.counters)
-            return self.pick(f"(0 <= {at} - 1 < a.shape[1] - 2)", f"({at} {order} p)", f"({at} % 2 == 0)")
+            return self.pick(
+                f"(0 <= {at} - 1 < a.shape[1] - 2)", f"({at} {order} p)", f"({at} % 2 == 0)"
+            )
         make = self.pick(self.integer.__name__, self.float.__name__)
         return f"({getattr(self, make)(depth)} {order} {getattr(self, make)(0)})"
 
@@ -152,9 +156,16 @@ class Writer:
     def loop(self, write, extent=None):
         var = self.name("i")
         extent = extent or f"out.shape[{min(len(self.counters), 1)}]"
-        ranges = [f"range({extent})"] * 6 + [f"range(1, {extent} - 1)", f"range({self.pick(2, 3, 12)})"]
+        ranges = [f"range({extent})"] * 6 + [
+            f"range(1, {extent} - 1)",
+            f"range({self.pick(2, 3, 12)})",
+        ]
         if self.chance(self.wild + 0.1):
-            ranges = [f"range({extent} - 1, -1, -1)", f"range(p % 3, {extent}, q)", f"range(0, {extent}, 2)"]
+            ranges = [
+                f"range({extent} - 1, -1, -1)",
+                f"range(p % 3, {extent}, q)",
+                f"range(0, {extent}, 2)",
+            ]
             ranges += [f"range({at} + 1)" for at in self.counters]
             ranges += [f"range(ids[{at}] % 5)" for at in self.counters]
         header = f"for {var} in {self.pick(*ranges)}:"
@@ -165,7 +176,9 @@ class Writer:
     def store(self):
         if self.chance(0.4):
             value = self.pick(*self.floats, lambda: self.float(2))
-            return self.line(f"{self.element('fo', plain=True)} {self.pick('=', '=', '+=')} {value}")
+            return self.line(
+                f"{self.element('fo', plain=True)} {self.pick('=', '=', '+=')} {value}"
+            )
         target = self.element(self.pick("out", "out", "acc"), plain=not self.chance(0.2))
         value = self.pick(*self.ints[-2:], lambda: self.integer(2))
         self.line(f"{target} {'+=' if self.in_place and self.chance(0.6) else '='} {value}")
@@ -183,13 +196,23 @@ class Writer:
             if kind == "where":
                 order = self.pick(">", "<", ">=", "<=")
                 where = self.pick(self.counters[-1], self.counters[-1], lambda: self.integer(0))
-                self.block(f"if {x} {order} {total}:", lambda: self.line(f"{total}, {at} = {x}, {where}"))
+                self.block(
+                    f"if {x} {order} {total}:", lambda: self.line(f"{total}, {at} = {x}, {where}")
+                )
             elif kind == "extreme":
-                self.line(f"{total} = {self.pick('min', 'max')}({', '.join(self.rng.sample([total, x], 2))})")
+                self.line(
+                    f"{total} = {self.pick('min', 'max')}({', '.join(self.rng.sample([total, x], 2))})"
+                )
             elif kind == "sum" or is_float:
                 self.line(f"{total} {self.pick('+=', '+=', '-=')} {x}")
             else:
-                self.line(self.pick(f"{total} ^= {x}", f"{total} |= {x}", f"{total} = ({total} * 31 + {x}) & 0xFFFF"))
+                self.line(
+                    self.pick(
+                        f"{total} ^= {x}",
+                        f"{total} |= {x}",
+                        f"{total} = ({total} * 31 + {x}) & 0xFFFF",
+                    )
+                )
 
         def body():
             if self.chance(0.25):
@@ -199,7 +222,9 @@ class Writer:
             else:
                 update()
             if self.chance(self.wild):
-                self.block(f"if {self.condition(0)}:", lambda: self.line(self.pick("break", "continue")))
+                self.block(
+                    f"if {self.condition(0)}:", lambda: self.line(self.pick("break", "continue"))
+                )
             if self.chance(0.1):
                 self.store()
 
@@ -233,15 +258,21 @@ class Writer:
     def scratch(self):
         row = self.name("s")
         self.line(f"{row} = np.zeros({self.pick('3', 'out.shape[1]')}, np.int64)")
-        self.loop(lambda: self.line(f"{row}[{self.counters[-1]} % len({row})] += {self.integer(1)}"))
-        self.line(f"{row}_ = {row}[{self.pick('0', '-1')}] + sum({row}[{self.pick('1:', '::-2', ':p')}])")
+        self.loop(
+            lambda: self.line(f"{row}[{self.counters[-1]} % len({row})] += {self.integer(1)}")
+        )
+        self.line(
+            f"{row}_ = {row}[{self.pick('0', '-1')}] + sum({row}[{self.pick('1:', '::-2', ':p')}])"
+        )
         self.ints.append(row + "_")
 
     def odd_statement(self):
         if self.counters and self.chance(0.5):
             jump = self.pick("continue", "break", f"return {self.counters[-1]}")
             return self.block(f"if {self.condition(1)}:", lambda: self.line(jump))
-        self.pick(self.countdown, self.scratch, lambda: self.line(f"assert {self.condition(0)} or p"))
+        self.pick(
+            self.countdown, self.scratch, lambda: self.line(f"assert {self.condition(0)} or p")
+        )
 
     def statements(self):
         for _ in range(self.pick(1, 1, 1, 2)):
@@ -284,18 +315,30 @@ def launch(seed, dtypes, layouts, word):
                 shape = (rows,) * rank
             dtype = np.dtype(dtypes[name])
             low = 0 if dtype.kind == "u" else -4
-            data = values.integers(low, max(min(side, 9 if name != "ids" else 99), 1), shape).astype(dtype)
+            data = values.integers(
+                low, max(min(side, 9 if name != "ids" else 99), 1), shape
+            ).astype(dtype)
             if dtype.kind != "f" and name != "ids":
                 info = np.iinfo(dtype)
-                edges = np.array([info.min, info.min + 1, info.max, info.max // 2, info.max // 9], dtype)
+                edges = np.array(
+                    [info.min, info.min + 1, info.max, info.max // 2, info.max // 9], dtype
+                )
                 data = np.where(values.random(shape) < extreme, values.choice(edges, shape), data)
             arrays[name] = arranged(data, layouts[name], rng.random() < 0.5, word)
         if rng.random() < 0.1 and dtypes["a"] == dtypes["out"]:
-            arrays["out"] = rng.choice([arrays["a"], arrays["a"][1:], arrays["a"].T, arrays["a"][:, 1:]])
+            arrays["out"] = rng.choice(
+                [arrays["a"], arrays["a"][1:], arrays["a"].T, arrays["a"][:, 1:]]
+            )
         if rng.random() < 0.1:
             arrays["fo"] = rng.choice([arrays["f"], arrays["f"][::-1]])
-        large = rng.choice([2**word // 4, -(2**word) // 2, 2 ** (word // 2), 2 ** (word // 2 - 1) - 1])
-        return [*arrays.values(), rng.choice([0, 1, 2, 3, 5, -1, large]), rng.choice([1, 2, 3, 7, 16, 0, -2])]
+        large = rng.choice(
+            [2**word // 4, -(2**word) // 2, 2 ** (word // 2), 2 ** (word // 2 - 1) - 1]
+        )
+        return [
+            *arrays.values(),
+            rng.choice([0, 1, 2, 3, 5, -1, large]),
+            rng.choice([1, 2, 3, 7, 16, 0, -2]),
+        ]
 
     return make
 
@@ -316,15 +359,24 @@ def check(seed, launches=5):
     target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY])
     source = Writer(rng, target.word).kernel()
     ints = INT_DTYPES[:4] if target is TINY else INT_DTYPES
-    dtypes = {name: rng.choice(ints) for name in RANKS} | dict.fromkeys(("f", "g", "fo"), rng.choice("fd"))
+    dtypes = {name: rng.choice(ints) for name in RANKS} | dict.fromkeys(
+        ("f", "g", "fo"), rng.choice("fd")
+    )
     if rng.random() < 0.7:
-        dtypes["out"] = dtypes["acc"] = rng.choice(["int16"] if target is TINY else ["int32", "int64"])
+        dtypes["out"] = dtypes["acc"] = rng.choice(
+            ["int16"] if target is TINY else ["int32", "int64"]
+        )
     if rng.random() < 0.3:
         dtypes["a"] = dtypes["out"]
-    layouts = {name: rng.choice(["plain"] * 9 + ["transposed", "reversed", "spaced"]) for name in RANKS}
+    layouts = {
+        name: rng.choice(["plain"] * 9 + ["transposed", "reversed", "spaced"]) for name in RANKS
+    }
     options = {"min_bits": rng.choice([None, None, *target.widths]), "strict": rng.random() < 0.1}
     function = define(source)
-    kernel, reference = ng.kernel(function, target=target, **options), Reference(function, target.word)
+    kernel, reference = (
+        ng.kernel(function, target=target, **options),
+        Reference(function, target.word),
+    )
     errors = []
     for number in range(launches):
         make = launch(seed * 100 + number, dtypes, layouts, target.word)
@@ -334,7 +386,9 @@ def check(seed, launches=5):
             assert target is TINY
         except Exception as error:
             shown = [getattr(arg, "shape", arg) for arg in make()]
-            error.add_note(f"seed {seed}.{number} on {target.name} {options}\n{dtypes}\n{shown}\n{source}")
+            error.add_note(
+                f"seed {seed}.{number} on {target.name} {options}\n{dtypes}\n{shown}\n{source}"
+            )
             raise
     return errors
 

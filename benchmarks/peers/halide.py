@@ -61,7 +61,9 @@ def to_nhwc(plan, a):
 def avg_pool(plan, a):
     padded = hl.BoundaryConditions.constant_exterior(a, 0)
     total = sum(padded[x + dx, y + dy, z] for dx in (-1, 0, 1) for dy in (-1, 0, 1))
-    wide, high = (hl.min(v + 1, e - 1) - hl.max(v - 1, 0) + 1 for v, e in ((x, a.width()), (y, a.height())))
+    wide, high = (
+        hl.min(v + 1, e - 1) - hl.max(v - 1, 0) + 1 for v, e in ((x, a.width()), (y, a.height()))
+    )
     return plan.rows(defined(hl.i32(hl.floor(hl.f32(total) / hl.f32(wide * high))), x, y, z))
 
 

@@ -20,7 +20,9 @@ def prepare(name, case, arguments):
         definition, loops = parsed(case)
         for loop in loops:
             loop.iter.func = ast.Name("prange")
-        source = "import math\nimport numpy as np\nfrom numba import prange\n" + ast.unparse(definition)
+        source = "import math\nimport numpy as np\nfrom numba import prange\n" + ast.unparse(
+            definition
+        )
         compile_ = numba.njit(parallel=parallel, fastmath=True, error_model="numpy")
         _compiled[name, parallel] = compile_(imported(definition.name, source))
     return functools.partial(_compiled[name, parallel], *arguments)

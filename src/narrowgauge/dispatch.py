@@ -1,39 +1,18 @@
 """Finds or compiles the variant that a launch needs."""
 
-import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from .codegen.machine import to_object
 from .errors import InternalError
 from .frontend import Translation
 from .ir.printer import show_program
-from .pipeline import Compiled, Options, compile_variant
+from .pipeline import Compiled, Options, compile_variant, compiling
 from .runtime import cache
 from .runtime.arguments import flatten, input_words
 from .runtime.variants import MISSED, Variant, written_arguments
 
 MAX_VARIANTS = 24  # for one signature; further launches share one with no guard
-_RECURSION_LIMIT = 20_000  # passes recurse along chains of expressions
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
-
-
-@contextmanager
-def compiling() -> Iterator[None]:
-    """One thread compiles at a time."""
-    with _lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 class Family:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, overload
 
-from .dispatch import Family, compiling
+from .dispatch import Family
 from .explain import Report
 from .frontend import Translation, remember, translate
 from .ir.signature import Kind, Several, Spec, Static
-from .pipeline import Options
+from .pipeline import Options, compiling
 from .runtime.arguments import flatten
 from .target import Target, find_target
 

@@ -1,6 +1,10 @@
 """Strings the stages together, from a translated program to LLVM IR and its guard."""
 
-from collections.abc import Callable, Sequence
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +26,23 @@ _BRIEF_WORK = 1 << 14
 
 # Called with each stage's name and result. The tests put the verifier here.
 observers: list[Callable[[str, Program], None]] = []
+_RECURSION_LIMIT = 20_000  # passes recurse along chains of expressions
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """One thread compiles at a time."""
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 @dataclass(frozen=True)

@@ -235,7 +235,9 @@ class Facts:
 
     def _least(self, p: Poly) -> float:
         """The best constant lower bound."""
-        found = (f for bound in self._lower_bounds(p, True) for f in self._lower_bounds(bound, False))
+        found = (
+            f for bound in self._lower_bounds(p, True) for f in self._lower_bounds(bound, False)
+        )
         return max((f.offset for f in found), default=-math.inf)
 
     def _refuel(self) -> None:
@@ -254,7 +256,9 @@ class Facts:
             if self._fuel[0] <= 0:
                 return [bound + offset for bound in found]
             self._floors[key] = self._order(atom), found
-        return [bound + offset for bound in self._floors[key][1]] if offset else self._floors[key][1]
+        return (
+            [bound + offset for bound in self._floors[key][1]] if offset else self._floors[key][1]
+        )
 
     def _search(self, p: Poly, atom: Expr, symbolic: bool) -> list[Poly]:
         self._fuel[0] -= 1

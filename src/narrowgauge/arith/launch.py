@@ -29,6 +29,7 @@ class Launch:
         self.floors: dict[Poly, int] = {}  # the guard's inequalities: polynomial >= floor
         self.conditions: list[Expr] = []  # the rest of the guard
         self.refused: list[Expr] = []
+        self.wording: dict[Expr, str] = {}  # for conditions that read badly as formulas
         self.intervals: dict[Expr, Interval] = {}  # what the guard says of single atoms
 
     def trial(self, guarded: bool = True) -> "Launch":
@@ -40,7 +41,11 @@ class Launch:
 
     @property
     def guard(self) -> list[Expr]:
-        return self.conditions + [_inequality(p, floor) for p, floor in self.floors.items()]
+        margins = [left - floor for left, floor in self.floors.items()]
+        needed = [
+            p for p in margins if not any(q is not p and _is_plain_sum(p - q) for q in margins)
+        ]
+        return self.conditions + [_inequality(*_normal(p)) for p in needed]
 
     def value(self, e: Expr) -> Any:
         """The value of a launch expression in this launch."""
@@ -58,11 +63,11 @@ class Launch:
             return floor <= 0
         return self.floors.get(left, -math.inf) >= floor
 
-    def require(self, condition: Expr) -> bool:
+    def require(self, condition: Expr, wording: str = "") -> bool:
         """Wishes for any condition."""
         if isinstance(condition, Const) or not self.guarded:
             return condition is TRUE
-        granted = self._holds(condition)
+        granted, self.wording[condition] = self._holds(condition), wording
         record = self.conditions if granted else self.refused
         if condition not in record:
             record.append(condition)
@@ -117,6 +122,12 @@ def can_guard(e: Expr) -> bool:
     )
 
 
+def _is_plain_sum(p: Poly) -> bool:
+    """Whether `p` adds up products of extents, and so is >= 0 for any launch."""
+    is_extent = all(isinstance(atom, Var) and atom.limits[0] >= 0 for atom in p.atoms)
+    return is_extent and all(coefficient > 0 for coefficient in p.terms.values())
+
+
 def _normal(p: Poly) -> tuple[Poly, int]:
     """p >= 0 as left >= floor, with no common factor in `left`."""
     common = math.gcd(*(c for m, c in p.terms.items() if m)) or 1
@@ -128,6 +139,6 @@ def _normal(p: Poly) -> tuple[Poly, int]:
 def _inequality(left: Poly, floor: int) -> Expr:
     """left >= floor, with each term on the side where it is positive."""
     positive = Poly({m: c for m, c in left.terms.items() if c > 0})
-    if not positive.terms or floor < -(1 << 32):  # alone, a large constant cannot overflow a sum
+    if not positive.terms or floor < -100:  # alone, a large constant cannot overflow a sum
         return (-left).expr <= -floor
     return (positive - left + floor).expr <= positive.expr

@@ -125,7 +125,9 @@ class _Scope:
             if not hidden & merged.free and merged.lanes == var.lanes:
                 self.values[var] = rewrite(merged, self.facts)  # needs nothing from inside
                 continue
-            limits = meet(var.limits, hull(yes.interval(a), no.interval(b))) if a.type.is_int else None
+            limits = (
+                meet(var.limits, hull(yes.interval(a), no.interval(b))) if a.type.is_int else None
+            )
             self.values[var] = result = var.fresh(limits=limits or var.limits)
             kept.append((result, a, b))
         if then.stmts or orelse.stmts or kept:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, minimum, zero
-from ..ir.stmt import Block, If, Let, Loop, Stmt
+from ..ir.stmt import Block, If, Let, Loop, Site, Stmt
 from ..ir.types import BOOL
 from ..ir.walk import bind, copy
 from .facts import Facts
@@ -24,8 +24,8 @@ def fresh(variables: Sequence[Var]) -> tuple[Var, ...]:
     return tuple(var.fresh() for var in variables)
 
 
-def remark(loop: Loop, text: str) -> Loop:
-    return replace(loop, remarks=(*loop.remarks, text))
+def remark(loop: Loop, text: str, site: Site | None = None) -> Loop:
+    return replace(loop, remarks=(*loop.remarks, (site or loop.site, text)))
 
 
 def over(

@@ -41,9 +41,15 @@ class Access:
         if pattern:
             low, span = min(pattern), max(pattern) - min(pattern) + 1
             collides = isinstance(access, Store) and len(set(pattern)) < self.lanes
-            if span <= _MAX_SPREAD * self.lanes and buffer.unit == buffer.dtype.size and not collides:
+            if (
+                span <= _MAX_SPREAD * self.lanes
+                and buffer.unit == buffer.dtype.size
+                and not collides
+            ):
                 self.picks, self.span = [at - low for at in pattern], span
                 self.advance(f"i64 {low}", 1)
+                if access.ahead:
+                    self.prefetch(access.ahead)
             else:
                 self.advance(f"<{self.lanes} x i64> {elements('i64', pattern)}", self.lanes)
 
@@ -87,12 +93,22 @@ class Access:
         self.f.lines[-1] += self.notes
         return value
 
+    def prefetch(self, ahead: Expr) -> None:
+        f = self.f
+        first = f.let(
+            f"getelementptr {self.step}, ptr {self.pointer}, i64 {self.values.offset(ahead)}"
+        )
+        for line in range(0, self.span * self.stored.size, 64):
+            address = f.let(f"getelementptr i8, ptr {first}, i64 {line}")
+            f.call("void", "llvm.prefetch.p0", f"ptr {address}", "i32 0", "i32 3", "i32 1")
+
     def load(self) -> str:
+        assert isinstance(self.access, Load)
         f, lanes, where = self.f, self.lanes, f"{self.pointer_type} align 1 {self.pointer}"
         if self.is_plain:
             value = f.let(f"load {self.type}, ptr {self.pointer}, align 1{self.notes}")
         elif self.picks is None:
-            value = self.from_window() if getattr(self.access, "clustered", False) else self.gather()
+            value = self.from_window() if self.access.clustered else self.gather()
         else:
             length, mask = self.run(whole=True)
             run = vector_of(self.scalar, length)
@@ -119,8 +135,13 @@ class Access:
         first = f.let(f"getelementptr i32, ptr {self.scalar_pointer}, i32 {low}")
         args = (f"ptr align 1 {first}", f"<32 x i1> {mask}", "<32 x i32> zeroinitializer")
         run = f.call("<32 x i32>", "llvm.masked.load.v32i32.p0", *args)
-        a, b = (self.values.shuffle("<32 x i32>", run, "poison", tuple(range(at, at + 16))) for at in (0, 16))
-        picked = f.call(words, "llvm.x86.avx512.vpermi2var.d.512", *(f"{words} {v}" for v in (a, picks, b)))
+        a, b = (
+            self.values.shuffle("<32 x i32>", run, "poison", tuple(range(at, at + 16)))
+            for at in (0, 16)
+        )
+        picked = f.call(
+            words, "llvm.x86.avx512.vpermi2var.d.512", *(f"{words} {v}" for v in (a, picks, b))
+        )
         sources = [(f.let(f"bitcast {words} {picked} to {self.type}"), near)]
         f.do(f"br label %{after}")
         f.start(far)
@@ -137,14 +158,24 @@ class Access:
             for name, idle in (("smin", 2**31 - 1), ("smax", -(2**31))):
                 lanes = f"{words} {at}"
                 if self.mask:
-                    lanes = f"{words} " + f.let(f"select <16 x i1> {self.mask}, {lanes}, {words} splat (i32 {idle})")
+                    lanes = f"{words} " + f.let(
+                        f"select <16 x i1> {self.mask}, {lanes}, {words} splat (i32 {idle})"
+                    )
                 ends.append(f.call("i32", f"llvm.vector.reduce.{name}.v16i32", lanes))
             low, high = (f.let(f"sext i32 {end} to i64") for end in ends)
             span = f.let(f"sub i64 {high}, {low}")  # negative, and so not near, if no lane is on
             bits = f.let(f"sub i64 {f.let(f'shl i64 2, {span}')}, 1")
             bits = f.let(f"trunc i64 {bits} to i32")
-            picks = f.let(f"freeze {words} " + f.let(f"sub {words} {at}, {values.broadcast('i32', ends[0], 16)}"))
-            found = ends[0], f.let(f"icmp ult i64 {span}, 32"), picks, f.let(f"bitcast i32 {bits} to <32 x i1>")
+            picks = f.let(
+                f"freeze {words} "
+                + f.let(f"sub {words} {at}, {values.broadcast('i32', ends[0], 16)}")
+            )
+            found = (
+                ends[0],
+                f.let(f"icmp ult i64 {span}, 32"),
+                picks,
+                f.let(f"bitcast i32 {bits} to <32 x i1>"),
+            )
             values.known[key] = " ".join(found)
         return values.known[key].split()
 

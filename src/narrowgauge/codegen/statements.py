@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
-from ..ir.expr import FALSE, Const, Expr, Op, Var, is_index, resize
+from ..ir.expr import FALSE, Const, Expr, Op, Var, is_index, nodes, resize
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
-from ..ir.walk import accesses, bound_in, find, used_in, walk
+from ..ir.walk import accesses, blocks, bound_in, find, used_in, walk
 from . import abi
 from .memory import Access, lanes_of
 from .text import Module
@@ -58,7 +57,7 @@ class Body(Values):
         self.mask: str | None = None  # the lanes that are on, unless all are
         self.exits: list[tuple[str, str]] = []  # each status, and the block that it comes from
         self.blocks: list[str] = []  # of heap memory
-        self.doubts: list[Expr] = []  # hopeful checks that have not been acted on yet
+        self.doubts: list[tuple[str, int]] = []  # lanes that have failed hopeful checks, unheeded
 
     def finish(self, block: Block) -> None:
         f = self.f
@@ -80,17 +79,15 @@ class Body(Values):
     def word(self, base: str, at: int) -> str:
         return self.f.let(f"getelementptr i64, ptr {base}, i64 {at}")
 
-    def block(self, block: Block, variables: Sequence[Var]) -> list[str]:
+    def block(self, block: Block, variables: Sequence[Var], is_inline: bool = False) -> list[str]:
         for stmt in block.stmts:
             self.stmt(stmt)
-        self.settle()
+        if not is_inline:
+            self.settle()
         return [self.get(e, var.lanes) for e, var in zip(block.results, variables, strict=True)]
 
     def stmt(self, stmt: Stmt) -> None:
-        is_safe_early = isinstance(stmt, Let | Check) or (
-            isinstance(stmt, Load) and all(is_index(e) for e in stmt.index)
-        )
-        if not is_safe_early:
+        if self.doubts and not _is_harmless(stmt):
             self.settle()
         match stmt:
             case Let():
@@ -126,10 +123,10 @@ class Body(Values):
 
     def check(self, check: Check) -> None:
         f, lanes = self.f, check.condition.lanes
-        if self.unit.program.hopeful:
-            self.doubts.append(check.condition)
-            return self.settle() if lanes == 1 or is_index(check.condition) else None
         failing = self.active(self.get(Op("not", (check.condition,), BOOL)), lanes)
+        if self.unit.program.hopeful:
+            self.doubts.append((failing, lanes))
+            return None if _is_about_data(check) else self.settle()
         with f.when(self.any(failing, lanes), rare=True), self.scope():
             lane = "0"
             if lanes > 1:
@@ -141,10 +138,11 @@ class Body(Values):
     def settle(self) -> None:
         """Acts on the hopeful checks so far, all in one test."""
         if self.doubts:
-            hopes = reduce(lambda a, b: Op("and", (a, b), BOOL), self.doubts)
+            failing, lanes = self.doubts.pop()
+            for other, _ in self.doubts:
+                failing = self.f.let(f"or {llvm_type(BOOL, lanes)} {failing}, {other}")
             self.doubts = []
-            failing = self.active(self.get(Op("not", (hopes,), BOOL)), hopes.lanes)
-            with self.f.when(self.any(failing, hopes.lanes), rare=True):
+            with self.f.when(self.any(failing, lanes), rare=True):
                 self.exit(abi.START_OVER)
 
     def report(self, values: Sequence[Expr], lane: str = "") -> None:
@@ -181,8 +179,12 @@ class Body(Values):
             (stmt.then, stmt.condition),
             (stmt.orelse, Op("not", (stmt.condition,), BOOL)),
         ):
-            self.mask = mask = self.active(self.get(test), lanes)
             if _needs_a_lane(block):
+                self.settle()
+            self.mask = mask = self.active(self.get(test), lanes)
+            if _needs_a_lane(block) and not (
+                outer is None and getattr(test, "tag", None) == "prefix"
+            ):
                 before_any = self.any(mask, lanes)
                 before = f.label
                 with f.when(before_any), self.scope():
@@ -196,7 +198,7 @@ class Body(Values):
                 )
             else:
                 with self.scope():
-                    sides.append(self.block(block, stmt.results))
+                    sides.append(self.block(block, stmt.results, is_inline=True))
             self.mask = outer
         for var, a, b in zip(stmt.results, *sides, strict=True):
             type = llvm_type(var.type, lanes)
@@ -305,6 +307,25 @@ class Body(Values):
 
 def _field(record: str, base: str, at: int) -> str:
     return f"getelementptr {record}, ptr {base}, i32 0, i32 {at}"
+
+
+def _is_about_data(check: Check) -> bool:
+    """Whether a vector check says nothing of any position, so that no subscript rests on it."""
+    leaves = [e for e in nodes(check.condition) if not e.depth or (e.depth == 1 and not e.free)]
+    return check.condition.lanes > 1 and all(
+        isinstance(e, Const) or (isinstance(e, Var) and e.role == "data") for e in leaves
+    )
+
+
+def _is_harmless(stmt: Stmt) -> bool:
+    """Whether a statement may run although a check about data has failed."""
+    if isinstance(stmt, If):
+        inside = stmt.then.stmts + stmt.orelse.stmts
+        is_inline = stmt.condition.lanes > 1 and not any(map(_needs_a_lane, blocks(stmt)))
+        return is_inline and is_index(stmt.condition) and all(map(_is_harmless, inside))
+    if isinstance(stmt, Check):
+        return _is_about_data(stmt)
+    return isinstance(stmt, Let) or (isinstance(stmt, Load) and all(map(is_index, stmt.index)))
 
 
 def _needs_a_lane(block: Block) -> bool:

@@ -128,9 +128,8 @@ class Values:
     def _operation(self, e: Op) -> str:
         if e.name == "iota":
             return elements(scalar_type(e.type), range(e.lanes))
-        match e:
-            case Op("lt", (Op("iota"), count)) if count.lanes == 1:
-                return self._first_lanes(count, e.lanes)
+        if e.tag == "prefix":
+            return self._first_lanes(e.args[1], e.lanes)
         if e.name == "rarely":
             return self._rarely(e)
         f, lanes, source = self.f, e.lanes, e.args[0].type
@@ -166,23 +165,36 @@ class Values:
     def _first_lanes(self, count: Expr, lanes: int) -> str:
         """A tail's mask, made as a number: LLVM would redo a comparison at each of its uses."""
         f, bits = self.f, integer(max(lanes, 64), signed=False)
-        type, some = scalar_type(bits), f.let(f"icmp {'s' if count.type.signed else 'u'}gt {self.typed(count)}, 0")
-        most = self.get(Op("min", (count, Const(min(lanes, count.type.limits[1]), count.type)), count.type))
-        off = f.let(f"sub {type} {bits.bits}, {self.convert(most, count.type, bits, 1)}")
-        mask = f.let(f"select i1 {some}, {type} {f.let(f'lshr {type} -1, {off}')}, {type} 0")
-        return f.let(f"bitcast i{lanes} {self.convert(mask, bits, integer(lanes), 1)} to <{lanes} x i1>")
+        off = f.let(
+            f"sub i{bits.bits} {bits.bits}, {self.convert(self.get(count), count.type, bits, 1)}"
+        )
+        mask = f.let(f"freeze i{bits.bits} {f.let(f'lshr i{bits.bits} -1, {off}')}")
+        return f.let(
+            f"bitcast i{lanes} {self.convert(mask, bits, integer(lanes), 1)} to <{lanes} x i1>"
+        )
 
     def _dot4(self, e: Op) -> str:
         """One instruction for each 16 lanes."""
         f, type, parts = self.f, llvm_type(e.type, e.lanes), []
         for first in range(0, e.lanes, 16):
-            total, *words = (self.shuffle(type, self.get(arg, e.lanes), "poison", tuple(range(first, first + 16))) for arg in e.args)
-            pair = (f"<64 x i8> {f.let(f'bitcast <16 x i32> {word} to <64 x i8>')}" for word in words)
-            parts.append(f.call("<16 x i32>", "llvm.x86.avx512.vpdpbusd.512", f"<16 x i32> {total}", *pair))
+            total, *words = (
+                self.shuffle(
+                    type, self.get(arg, e.lanes), "poison", tuple(range(first, first + 16))
+                )
+                for arg in e.args
+            )
+            pair = (
+                f"<64 x i8> {f.let(f'bitcast <16 x i32> {word} to <64 x i8>')}" for word in words
+            )
+            parts.append(
+                f.call("<16 x i32>", "llvm.x86.avx512.vpdpbusd.512", f"<16 x i32> {total}", *pair)
+            )
         lanes = 16
         while len(parts) > 1:
             pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [self.shuffle(f"<{lanes} x i32>", a, b, tuple(range(2 * lanes))) for a, b in pairs]
+            parts = [
+                self.shuffle(f"<{lanes} x i32>", a, b, tuple(range(2 * lanes))) for a, b in pairs
+            ]
             lanes *= 2
         return parts[0]
 
@@ -276,7 +288,9 @@ class Values:
                 double, (d,) = integer(2 * source.bits, signed=False), e.args
                 places = self.convert(self._log2_ceil(d), source, double, 1)
                 power = f.let(f"shl i{double.bits} {1 << source.bits - 1}, {places}")
-                quotient = self._divide(power, self.convert(self.get(d), source, double, 1), double, 1)
+                quotient = self._divide(
+                    power, self.convert(self.get(d), source, double, 1), double, 1
+                )
                 return self.convert(f.let(f"add i{double.bits} {quotient}, 1"), double, source, 1)
         return f.let(f"{e.name} {f'n{sign}w ' if e.tag == 'exact' else ''}{pair}")
 
@@ -288,7 +302,9 @@ class Values:
         # line. The volatile load keeps it from seeing that 128 would do.
         wider = integer(type.bits + 64, signed=False)
         name = llvm_type(wider, lanes)
-        f.do(f"store {name} {self.convert(d, type, wider, lanes)}, ptr {(slot := f.slot(name))}, align 8")
+        f.do(
+            f"store {name} {self.convert(d, type, wider, lanes)}, ptr {(slot := f.slot(name))}, align 8"
+        )
         hidden = f.let(f"load volatile {name}, ptr {slot}, align 8")
         quotient = f.let(f"udiv {name} {self.convert(x, type, wider, lanes)}, {hidden}")
         return self.convert(quotient, wider, type, lanes)

@@ -30,7 +30,8 @@ class Translation(NamedTuple):
     faults: list[Fault]
     results: list[Result]  # one for each `return`
     watches: list[Watch]
-    lines: range  # of the kernel in its file
+    file: str
+    lines: range
 
 
 def translate(
@@ -62,6 +63,7 @@ def translate(
         b.faults,
         interface.results,
         watches,
+        source.file,
         lines,
     )
 

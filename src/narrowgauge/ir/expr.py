@@ -335,6 +335,11 @@ def iota(lanes: int) -> Expr:
     return Op("iota", (), INT, lanes)
 
 
+def first_lanes(lanes: int, count: Expr) -> Expr:
+    """The mask `iota < count`, for a scalar count from 1 to `lanes`."""
+    return op("lt", iota(lanes), count, type=BOOL, tag="prefix")
+
+
 def shuffle(a: Expr, b: Expr, lanes: Iterable[int]) -> Expr:
     return Op("shuffle", (a, b), a.type, tuple(lanes))
 

@@ -72,6 +72,7 @@ class Load:
     site: Site
     pattern: tuple[int, ...] | None = None
     unmasked: bool = False  # every lane may be read, as long as the mask leaves any on
+    ahead: Expr | None = None  # also prefetch what lies this offset further on
     clustered: bool = False  # a gather of 16 words that are likely to lie close together
 
 
@@ -85,6 +86,7 @@ class Store:
     site: Site
     pattern: tuple[int, ...] | None = None
     unmasked: bool = False
+    ahead: Expr | None = None
     merged: int = 1  # how many stores' vectors `value` holds, one after another
     streaming: bool = False  # a whole, aligned vector that need not pass through the caches
 
@@ -134,7 +136,7 @@ class Loop:
     lanes: int = 1  # the plan: how many iterations to run at once in vectors,
     jam: int = 1  # or side by side in registers
     masked: bool = False  # every vector goes under a mask, so there is no separate tail
-    remarks: tuple[str, ...] = ()  # what the scheduler did and did not do, for `explain`
+    remarks: tuple[tuple[Site, str], ...] = ()  # what the scheduler did, for `explain`
 
     @property
     def counted(self) -> bool:

@@ -11,8 +11,9 @@ from .walk import operands, outputs
 _UNIFORM = {"add", "sub", "mul", "div", "min", "max", "and", "or", "xor", "lt", "le", "eq"}
 
 
-def verify(program: Program, stage: str, sized: bool) -> None:
-    """Variables are bound before use, types agree, and integers have widths only if `sized`."""
+def verify(program: Program, stage: str) -> None:
+    """Variables are bound before use, types agree, and integers have widths, all or none."""
+    sized = program.threads.type.bits > 0
 
     def require(holds: bool, what: str, e: Expr) -> None:
         if not holds:

@@ -15,9 +15,9 @@ def operands(stmt: Stmt) -> tuple[Expr, ...]:
     """What a statement evaluates before entering any block of its own."""
     match stmt:
         case Load():
-            return stmt.index
+            return stmt.index if stmt.ahead is None else (*stmt.index, stmt.ahead)
         case Store():
-            return (*stmt.index, stmt.value)
+            return (*stmt.index, stmt.value) + (() if stmt.ahead is None else (stmt.ahead,))
         case Check():
             return (stmt.condition, *stmt.values)
         case Loop():
@@ -39,9 +39,10 @@ def with_operands(stmt: S, visit: Visit) -> S:
     changes: dict[str, Any]
     match stmt:
         case Load():
-            changes = {"index": each(stmt.index)}
+            changes = {"index": each(stmt.index), "ahead": stmt.ahead and visit(stmt.ahead)}
         case Store():
             changes = {"index": each(stmt.index), "value": visit(stmt.value)}
+            changes["ahead"] = stmt.ahead and visit(stmt.ahead)
         case Check():
             changes = {"condition": visit(stmt.condition), "values": each(stmt.values)}
         case Loop():

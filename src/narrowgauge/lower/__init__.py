@@ -9,6 +9,7 @@ from ..ir.stmt import Program
 from .floats import lower_floats
 from .interleave import merge_stores
 from .offsets import flatten, split_offsets
+from .prefetch import prefetch
 from .sequence import sequence_tiles
 from .tiles import narrow_inner_loops
 from .widths import assign_widths
@@ -16,10 +17,10 @@ from .widths import assign_widths
 
 def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str, Program]]:
     facts = Facts(launch)
-    body = flatten(program.body)
+    body = prefetch(flatten(program.body))
     if min_bits <= launch.target.narrow:
         body = narrow_inner_loops(body, facts)
     yield "offsets", (program := replace(program, body=merge_stores(split_offsets(body))))
     yield "floats", (program := lower_floats(program, launch.target))
-    program = assign_widths(program, facts, min_bits)
-    yield "widths", replace(program, body=sequence_tiles(program.body))
+    yield "widths", (program := assign_widths(program, facts, min_bits))
+    yield "sequence", replace(program, body=sequence_tiles(program.body))

@@ -12,14 +12,18 @@ def merge_stores(block: Block) -> Block:
     waiting: list[Store] = []  # the stores of one group so far
     for stmt in block.stmts:
         if isinstance(stmt, Store) and 1 < _stride(stmt) <= 4:
-            if waiting and (_base(stmt) != _base(waiting[0]) or _first(stmt) in map(_first, waiting)):
+            if waiting and (
+                _base(stmt) != _base(waiting[0]) or _first(stmt) in map(_first, waiting)
+            ):
                 out, waiting = out + waiting, []
             waiting.append(stmt)
             firsts = sorted(map(_first, waiting))
             if firsts == list(range(firsts[0], firsts[0] + _stride(stmt))):
                 out, waiting = [*out, _merged(waiting)], []
             continue
-        if waiting and not (isinstance(stmt, Load) and stmt.buffer.region is not waiting[0].buffer.region):
+        if waiting and not (
+            isinstance(stmt, Load) and stmt.buffer.region is not waiting[0].buffer.region
+        ):
             out, waiting = out + waiting, []
         out.append(with_blocks(stmt, merge_stores))
     return Block((*out, *waiting), block.results)
@@ -37,7 +41,11 @@ def _first(store: Store) -> int:
 
 
 def _base(store: Store) -> tuple[object, ...]:
-    return store.buffer, store.pattern, *(part for part in store.index if not isinstance(part, Const))
+    return (
+        store.buffer,
+        store.pattern,
+        *(part for part in store.index if not isinstance(part, Const)),
+    )
 
 
 def _merged(stores: list[Store]) -> Store:
@@ -46,9 +54,18 @@ def _merged(stores: list[Store]) -> Store:
     def joined(values: list[Expr]) -> Expr:
         if len(values) == 2:
             return shuffle(values[0], values[1], range(2 * lanes))
-        return shuffle(joined(values[:2]), joined([values[2], values[-1]]), range(len(values) * lanes))
+        return shuffle(
+            joined(values[:2]), joined([values[2], values[-1]]), range(len(values) * lanes)
+        )
 
     pattern = tuple(_first(store) + at for store in stores for at in store.pattern or ())
     index = tuple(part for part in stores[0].index if not isinstance(part, Const))
     value = joined([store.value for store in stores])
-    return replace(stores[-1], index=index, value=value, pattern=pattern, merged=len(stores))
+    return replace(
+        stores[-1],
+        index=index,
+        value=value,
+        pattern=pattern,
+        merged=len(stores),
+        ahead=stores[0].ahead,
+    )

@@ -4,10 +4,11 @@ Jamming leaves all of an iteration's loads ahead of all of its arithmetic, which
 accumulators. Here they advance together, one term at a time, each load just ahead of its use.
 """
 
+from dataclasses import replace
+
 from ..ir.expr import Expr, Op, Var, nodes, rewriter
 from ..ir.stmt import Block, Let, Load, Loop, Stmt
 from ..ir.walk import map_statements
-from dataclasses import replace
 
 _MANY = 4  # accumulators
 

@@ -46,10 +46,8 @@ def narrowest(exprs: Sequence[Expr], facts: Facts, least: int, below: int = _WID
     """The narrowest type that holds all of `exprs`, of at least `least` and under `below` bits."""
     target = facts.launch.target
     for bits in _ladder(least, below):
-        # Under the target's own width, only indices are worth a guard.
-        wish = bits >= target.narrow or (
-            bits >= target.widths[0] and all(map(is_index, exprs)) and exprs[0].lanes == 1
-        )
+        # Under the target's own width, only scalar indices are worth a guard.
+        wish = bits >= target.narrow or all(is_index(e) and e.lanes == 1 for e in exprs)
         for type in (integer(bits), integer(bits, signed=False)):
             if all(facts.fits(e, type.limits, wish=wish and bits <= target.word) for e in exprs):
                 return type
@@ -82,9 +80,13 @@ class Widths:
         return self.outermost.prologue.setdefault(value, Let(Var(name, value.type), value)).var
 
     def least(self, e: Expr) -> int:
-        """`min_bits` is about indices. Lanes of data go as narrow as they can, short of the baseline."""
+        """Lanes go below `min_bits` while that saves registers, except in the all-wide baseline."""
         target = self.facts.launch.target
-        return 8 if e.lanes > 1 and self.min_bits < target.word else self.min_bits
+        if self.min_bits == target.word:
+            return self.min_bits
+        return min(
+            self.min_bits, max(8, 1 << (8 * target.vector_bytes // e.lanes).bit_length() - 1)
+        )
 
     def holding(self, *exprs: Expr) -> Type:
         least = min(map(self.least, exprs))
@@ -143,7 +145,9 @@ class Widths:
         # The promise not to wrap helps LLVM with addresses. Idle lanes could break it.
         is_narrow = type == integer(self.facts.launch.target.narrow)
         proved = e.lanes == 1 and e.name in _RING[:3] and is_index(e)
-        proved = proved and all(self.facts.fits(part, type.limits, wish=is_narrow) for part in (e, *e.args))
+        proved = proved and all(
+            self.facts.fits(part, type.limits, wish=is_narrow) for part in (e, *e.args)
+        )
         return Op(e.name, operands, type, "exact" if proved else e.tag)
 
     def unless_too_far(self, places: Expr, shifted: Expr, beyond: Expr) -> Expr:
@@ -157,7 +161,9 @@ class Widths:
             case Op("floordiv" | "mod"):
                 return divide(e, self)
             case Op("dot4", args):
-                return Op("dot4", tuple(self.as_type(arg, integer(32)) for arg in args), integer(32))
+                return Op(
+                    "dot4", tuple(self.as_type(arg, integer(32)) for arg in args), integer(32)
+                )
             case Op("iota"):
                 return Op("iota", (), self.holding(e), e.tag)
             case Op("cast", (x,)):
@@ -182,6 +188,11 @@ class Widths:
         """An operation whose result is not an integer."""
         if not e.args[0].type.is_int:
             return Op(e.name, tuple(map(self.value, e.args)), e.type, e.tag)
+        if e.tag == "prefix":
+            type = self.holding(e.args[1], Const(e.lanes))
+            return Op(
+                "lt", (Op("iota", (), type, e.lanes), self.as_type(e.args[1], type)), e.type, e.tag
+            )
         if e.name == "bits":
             return Op("bits", (self.as_type(e.args[0], integer(e.type.bits)),), e.type)
         type = self.holding(*e.args)
@@ -206,6 +217,8 @@ class Widths:
         return Block(stmts, self.given(block.results, variables))
 
     def stmt(self, stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Load | Store) and stmt.ahead:
+            stmt = replace(stmt, ahead=self.as_type(stmt.ahead, INT64))
         match stmt:
             case Let():
                 var = self.declare(stmt.var)
@@ -213,7 +226,7 @@ class Widths:
             case Load():
                 last = stmt.index[-1] if stmt.index else ZERO
                 if last.lanes == 16 and stmt.buffer.unit == 4 and self.is_smooth(last):
-                    stmt = replace(stmt, clustered=self.lower(last, 64).type == integer(32))
+                    stmt = replace(stmt, clustered=self.offsets(stmt)[-1].type == integer(32))
                 return replace(
                     stmt, index=self.offsets(stmt), var=self.declare(stmt.var, stmt.buffer.dtype)
                 )
@@ -249,7 +262,10 @@ class Widths:
 
     def offsets(self, access: Load | Store) -> tuple[Expr, ...]:
         # An element that exists is in the address space, so offsets may wrap around that.
-        parts = (self.lower(part, 64) for part in access.index)
+        parts = (
+            self.as_type(e, self.holding(e)) if isinstance(e, Var) else self.lower(e, 64)
+            for e in access.index
+        )
         return tuple(resize(part, INT64) if part.type.bits > 64 else part for part in parts)
 
     def loop(self, loop: Loop) -> Loop:

@@ -12,19 +12,19 @@ from ..arith.simplify import simplify
 from ..ir.stmt import Block, Loop, Program, Stmt
 from ..ir.walk import find
 from .align import align_stores
-from .cost import iterations
-from .jam import unroll_and_jam
-from .order import collapse, sink_loads, sink_updates
-from .pack import pack
-from .private import privatise
-from .regroup import regroup
-from .specialise import specialise
 from .borders import split_borders
+from .cost import iterations
 from .dependence import mark_independent
 from .hope import hope
+from .jam import unroll_and_jam
 from .layout import settle_layout
+from .order import collapse, sink_loads, sink_updates
+from .pack import pack
 from .plan import plan
+from .private import privatise
 from .registers import hoist_invariants, promote_elements
+from .regroup import regroup
+from .specialise import specialise
 from .sums import block_sums
 from .threads import use_threads
 from .unflatten import unflatten
@@ -77,7 +77,10 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
     after(hoist_invariants)
     yield "plan", after(plan, program.hopeful, is_hot)
     if not strict:
-        after(inside_out, lambda loop, _: [regroup(loop) if loop.jam > 1 and not _carried(loop.body) else loop])
+        after(
+            inside_out,
+            lambda loop, _: [regroup(loop) if loop.jam > 1 and not _carried(loop.body) else loop],
+        )
     yield "threads", after(use_threads, program.threads)
     after(_in_vector_loops, split_borders)
     yield "borders", after(_in_vector_loops, partial(align_stores, program=program))

@@ -24,22 +24,40 @@ def align_stores(loop: Loop, facts: Facts, program: Program) -> list[Stmt]:
     (store,), buffer = stores, stores[0].buffer
     size = buffer.dtype.size
     steps = [slope(offset(access), loop.var) for access in accesses([loop])]
-    if store not in loop.body.stmts or buffer not in addresses or buffer.unit != size or any(k is None or k.constant is None for k in steps):
+    if (
+        store not in loop.body.stmts
+        or buffer not in addresses
+        or buffer.unit != size
+        or any(k is None or k.constant is None for k in steps)
+    ):
         return [loop]
     step = slope(offset(store), loop.var)
-    if not step or step.constant != 1 or loop.lanes * size % _LINE or not all(map(is_index, store.index)):
+    if (
+        not step
+        or step.constant != 1
+        or loop.lanes * size % _LINE
+        or not all(map(is_index, store.index))
+    ):
         return [loop]
-    footprint: Expr = sum(product(a.buffer.shape or ()) * a.buffer.dtype.size for a in program.arrays)
+    footprint: Expr = sum(
+        product(a.buffer.shape or ()) * a.buffer.dtype.size for a in program.arrays
+    )
     is_read = any(load.buffer.region is buffer.region for load in find(program.body.stmts, Load))
     length = facts.highest(loop.trips)
     if is_read or length is None:
         return [loop]
     is_long = length.expr * size >= _SHORTEST_ROW
-    if not facts.launch.require(is_long & (product(buffer.shape or ()) * size > target.cache_bytes // 4) & (footprint > target.cache_bytes)):
+    if not facts.launch.require(
+        is_long
+        & (product(buffer.shape or ()) * size > target.cache_bytes // 4)
+        & (footprint > target.cache_bytes)
+    ):
         return [loop]
     address = addresses[buffer] + substitute(offset(store), {loop.var: loop.start}) * size
     first = loop.start + (-address & _LINE - 1) // size
-    body = map_statements(loop.body, lambda s: [replace(store, streaming=True) if s is store else s])
+    body = map_statements(
+        loop.body, lambda s: [replace(store, streaming=True) if s is store else s]
+    )
     middle = remark(replace(loop, body=body, masked=False), "its stores stream past the caches")
     last = first + (loop.end - first) // loop.lanes * loop.lanes
     return with_edges(replace(loop, masked=True), middle, first, last, facts)

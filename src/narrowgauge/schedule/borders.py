@@ -12,7 +12,23 @@ from typing import Any
 from ..arith.facts import Facts
 from ..arith.poly import Poly, slope
 from ..arith.steps import counter, fresh, named, over, remark
-from ..ir.expr import TRUE, ZERO, Expr, Op, Var, all_of, ceildiv, evaluate, is_evaluable, is_index, is_launch, maximum, minimum, nodes, select
+from ..ir.expr import (
+    TRUE,
+    ZERO,
+    Expr,
+    Op,
+    Var,
+    all_of,
+    ceildiv,
+    evaluate,
+    is_evaluable,
+    is_index,
+    is_launch,
+    maximum,
+    minimum,
+    nodes,
+    select,
+)
 from ..ir.stmt import Block, If, Let, Loop, Stmt
 from ..ir.walk import accesses, bound_in, expressions, find
 from .cost import is_extent
@@ -131,7 +147,9 @@ def split_borders(loop: Loop, facts: Facts) -> list[Stmt]:
     return with_edges(edge, middle, first, last, facts, _settled_outside(loop, facts))
 
 
-def with_edges(edge: Loop, middle: Loop, first: Expr, last: Expr, facts: Facts, wanted: Expr = TRUE) -> list[Stmt]:
+def with_edges(
+    edge: Loop, middle: Loop, first: Expr, last: Expr, facts: Facts, wanted: Expr = TRUE
+) -> list[Stmt]:
     """`middle` over range(first, last) if `wanted`, and `edge` over the rest of their range.
 
     One copy of `edge` serves both sides, in a loop that runs twice.
@@ -139,7 +157,10 @@ def with_edges(edge: Loop, middle: Loop, first: Expr, last: Expr, facts: Facts, 
     side, carried, merged = counter("side"), fresh(edge.carried), fresh(edge.results)
     is_first, has_middle = side < 1, wanted & (first < last)
     low, high = facts.lowest(edge.start), facts.highest(edge.end)
-    top, bottom = facts.highest(maximum(edge.start, edge.end)), facts.lowest(minimum(edge.start, edge.end))
+    top, bottom = (
+        facts.highest(maximum(edge.start, edge.end)),
+        facts.lowest(minimum(edge.start, edge.end)),
+    )
     start, stop = named("start", low, top), named("stop", bottom, high)
     ends = (
         Let(start, select(is_first, edge.start, last), opaque=True),
@@ -147,6 +168,20 @@ def with_edges(edge: Loop, middle: Loop, first: Expr, last: Expr, facts: Facts, 
     )
     border = over(replace(edge, remarks=()), start, stop, carried)
     core = over(middle, first, last, border.results)
-    between = If(is_first & has_middle, Block((core,), core.results), Block((), border.results), merged)
+    between = If(
+        is_first & has_middle, Block((core,), core.results), Block((), border.results), merged
+    )
     body = Block((*ends, border, between), merged)
-    return [Loop(side, ZERO, select(has_middle, 2, 1), body, edge.site, carried, edge.inits, edge.results, obstacle=None)]
+    return [
+        Loop(
+            side,
+            ZERO,
+            select(has_middle, 2, 1),
+            body,
+            edge.site,
+            carried,
+            edge.inits,
+            edge.results,
+            obstacle=None,
+        )
+    ]

@@ -24,9 +24,15 @@ def pack_bytes(tiles: Loop, facts: Facts) -> list[Stmt] | None:
         return None
     (loop,), (vector, scalar) = loops, pair
     changing, lanes = bound_in([tiles]) - {loop.var}, vector.var.lanes
-    if any(e.free & changing for e in vector.index) or vector.buffer.region in written_regions([tiles]):
+    if any(e.free & changing for e in vector.index) or vector.buffer.region in written_regions(
+        [tiles]
+    ):
         return None
-    if lanes % 16 or not is_launch(loop.trips + loop.start) or not facts.fits(loop.results[0], _WORD.limits, wish=True):
+    if (
+        lanes % 16
+        or not is_launch(loop.trips + loop.start)
+        or not facts.fits(loop.results[0], _WORD.limits, wish=True)
+    ):
         return None
 
     def word(load: Load, group: Var) -> tuple[list[Stmt], Expr]:
@@ -66,7 +72,9 @@ def pack_bytes(tiles: Loop, facts: Facts) -> list[Stmt] | None:
     body = Block((load, *loads), (dot(so_far[0], packed, other ^ flip),))
     main = Loop(k, ZERO, groups, body, site, so_far, (first,), total)
     rest = replace(over(loop, loop.start + groups * 4, loop.end, total), results=loop.results)
-    inside = [new for stmt in tiles.body.stmts for new in ([main, rest] if stmt is loop else [stmt])]
+    inside = [
+        new for stmt in tiles.body.stmts for new in ([main, rest] if stmt is loop else [stmt])
+    ]
     tiles = remark(replace(tiles, body=Block(tuple(inside))), "bytes are multiplied four at a time")
     room = Alloc(strip, shape, False, Fault(-1, MemoryError, (), site))
     return [If(tiles.start < tiles.end, Block((room, copy, tiles)))]

@@ -68,7 +68,9 @@ def strides(access: Load | Store) -> tuple[Expr, ...]:
 
 
 def offset(access: Load | Store) -> Expr:
-    return sum((at * stride for at, stride in zip(access.index, strides(access), strict=True)), ZERO)
+    return sum(
+        (at * stride for at, stride in zip(access.index, strides(access), strict=True)), ZERO
+    )
 
 
 def step(access: Load | Store, var: Var, varying: set[Var]) -> float | None:

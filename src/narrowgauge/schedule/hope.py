@@ -9,13 +9,16 @@ from dataclasses import replace
 
 from ..arith.facts import Facts
 from ..arith.induction import infer_ranges
+from ..arith.poly import slope
+from ..arith.positions import inside_out
 from ..arith.simplify import simplify
-from ..ir.expr import Expr, Op, Var, between, nodes, rewriter
+from ..arith.steps import fresh, unless_empty
+from ..ir.expr import Expr, Op, Var, between, is_evaluable, is_index, nodes, rewriter, substitute
 from ..ir.stmt import Block, Check, Fault, Load, Loop, Program, Stmt
 from ..ir.types import integer
 from ..ir.walk import (
     blocks,
-    expressions,
+    bound_in,
     find,
     map_expressions,
     map_statements,
@@ -42,9 +45,38 @@ def hope(program: Program, facts: Facts) -> Program:
             return Op(e.name, e.args, e.type, narrow)
         return e
 
-    if any(isinstance(e, Op) and e.name == "castable" for e in nodes(*expressions(body.stmts))):
-        body = simplify(map_expressions(body, rewriter(narrowed, {})), facts)
+    body = map_statements(map_expressions(body, rewriter(narrowed, {})), _not_from_the_end)
+    body = simplify(inside_out(body, facts, _check_the_ends), facts)
     return replace(program, body=_bet_on_small_data(body, facts), hopeful=True)
+
+
+def _not_from_the_end(stmt: Stmt) -> list[Stmt]:
+    """Bets that a subscript which comes from data, or from a float, is not negative."""
+    if isinstance(stmt, Check) and stmt.fault.kind is IndexError and len(stmt.values) == 2:
+        at = stmt.values[0]
+        if not (is_index(at) and is_evaluable(at)):
+            return [replace(stmt, condition=at >= 0), stmt]
+    return [stmt]
+
+
+def _check_the_ends(loop: Loop, facts: Facts) -> list[Stmt]:
+    """Tests a range that data decide, as a sparse row's, once and not at each element."""
+    if not loop.counted or is_index(loop.start + loop.end):
+        return [loop]
+    changing, ends = bound_in([loop]) - {loop.var}, list[Stmt]()
+    for check in loop.body.stmts:
+        if isinstance(check, Check) and check.fault.kind is IndexError and len(check.values) == 2:
+            at, extent = check.values
+            if (
+                not (at.free | extent.free) & changing
+                and loop.var not in extent.free
+                and slope(at, loop.var)
+            ):
+                for end in (loop.start, loop.end - 1):
+                    inside = between(0, substitute(at, {loop.var: end}), extent - 1)
+                    ends.append(Check(inside, check.fault))
+    again = replace(loop, results=fresh(loop.results))
+    return unless_empty(loop, facts, [*ends, again], again.results) if ends else [loop]
 
 
 def _checks(block: Block, kind: type[Exception] = Exception) -> list[Check]:

@@ -13,7 +13,20 @@ from typing import Any
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.steps import counter, named, over
-from ..ir.expr import ZERO, Const, Expr, Op, Var, ceildiv, iota, is_index, minimum, select, shuffle, substitute
+from ..ir.expr import (
+    ZERO,
+    Const,
+    Expr,
+    Op,
+    Var,
+    ceildiv,
+    iota,
+    is_index,
+    minimum,
+    select,
+    shuffle,
+    substitute,
+)
 from ..ir.stmt import Block, If, Let, Load, Loop, Stmt
 from ..ir.walk import bound_in, copy, expressions, find, substitute_block, used_in, written_regions
 from .cost import offset
@@ -48,7 +61,10 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
         match leader := row[0]:
             case Let() if len({let.value for let in row}) == 1:
                 out.append(leader)
-                copies = [substitute_block(b, {let.var: leader.var}) for b, let in zip(copies, row, strict=True)]
+                copies = [
+                    substitute_block(b, {let.var: leader.var})
+                    for b, let in zip(copies, row, strict=True)
+                ]
             case Loop() if _is_scalar_and_alike(row):
                 # Scalars gain nothing from company, so one copy serves all, in a loop.
                 turn = counter(first.name)
@@ -61,7 +77,7 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
             case If(condition) if len({branch.condition for branch in row}) == 1:
                 on, off = (lanes_on, lanes_on) if condition.lanes == 1 else (ZERO, ZERO)
                 match condition:
-                    case Op("lt", (Op("iota"), count)) if lanes_on is None and count.lanes == 1:
+                    case Op("lt", (_, count)) if lanes_on is None and condition.tag == "prefix":
                         on = count
                 then = _jam([branch.then for branch in row], first, on)
                 orelse = _jam([branch.orelse for branch in row], first, off)
@@ -97,7 +113,8 @@ def _transposed(loads: list[Load], lanes_on: Expr | None) -> list[Stmt]:
         which = Const(at) if lanes_on is None else minimum(lanes_on - 1, at)
         pairs = zip(first.index, loads[1].index, strict=True)
         index = (substitute(a, {lane: which}) + (Poly.of(b) - a).expr * lane for a, b in pairs)
-        rows.append(replace(first, var=(var := first.var.fresh()), index=tuple(index), unmasked=True))
+        var = first.var.fresh()
+        rows.append(replace(first, var=var, index=tuple(index), unmasked=True))
         vectors.append(var)
     # Interleaving the first half of the rows with the second, log2(n) times, transposes them.
     half = lanes // 2

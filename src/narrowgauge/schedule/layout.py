@@ -23,7 +23,8 @@ def settle_layout(program: Program, launch: Launch) -> Program:
     written = {at for at, array in enumerate(arrays) if array.buffer.region in stored}
     twin, regions = list(range(len(arrays))), [array.buffer.region for array in arrays]
     for (i, a), (j, b) in combinations(enumerate(arrays), 2):
-        if written & {i, j} and not launch.require(_apart(a, b)):
+        apart = f"{a.buffer.name} and {b.buffer.name} do not overlap"
+        if written & {i, j} and not launch.require(_apart(a, b), apart):
             regions = [regions[i] if region is regions[j] else region for region in regions]
             if twin[j] == j and _is_same(a, b, launch):
                 twin[j] = twin[i]
@@ -88,7 +89,8 @@ def _is_same(a: Array, b: Array, launch: Launch) -> bool:
     """Whether each subscript names the same element in both, as in `add(x, y, out=x)`."""
     kinds = {(x.buffer.dtype, x.buffer.unit, len(x.buffer.strides)) for x in (a, b)}
     ours, theirs = ((x.address, *_shape(x.buffer), *x.buffer.strides) for x in (a, b))
-    return len(kinds) == 1 and launch.require(all_of(map(Expr.eq, ours, theirs)))
+    same = f"{a.buffer.name} and {b.buffer.name} are the same array"
+    return len(kinds) == 1 and launch.require(all_of(map(Expr.eq, ours, theirs)), same)
 
 
 def _is_one_to_one(array: Array, launch: Launch) -> bool:
@@ -102,4 +104,4 @@ def _is_one_to_one(array: Array, launch: Launch) -> bool:
     for extent, size in sorted(axes, key=lambda axis: launch.value(axis[1])):
         steps.append((extent <= 1) | (reach <= size))
         reach += maximum(extent - 1, 0) * size
-    return launch.require(all_of(steps))
+    return launch.require(all_of(steps), f"{buffer.name} does not overlap itself")

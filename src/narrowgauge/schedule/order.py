@@ -34,7 +34,9 @@ def sink_loads(block: Block) -> Block:
                 if not any(e.free & loaded for e in outside) and all(
                     isinstance(load, Load) and load.buffer.region not in written for load in loads
                 ):
-                    inner = replace(inner, body=Block((*loads, *inner.body.stmts), inner.body.results))
+                    inner = replace(
+                        inner, body=Block((*loads, *inner.body.stmts), inner.body.results)
+                    )
                     return [replace(stmt, body=Block((*rule(inner),), results))]
         return [stmt]
 
@@ -61,7 +63,9 @@ def sink_updates(block: Block, facts: Facts) -> Block:
             return [loop]
         order, body = [loop], loops[-1].body
         for at, inner in enumerate(loops[1:]):
-            if memory_obstacle(stacked([inner, loop, *loops[at + 2 :]], body), _within(here, order[:-1])):
+            if memory_obstacle(
+                stacked([inner, loop, *loops[at + 2 :]], body), _within(here, order[:-1])
+            ):
                 break
             order.insert(at, inner)
         if len(order) == 1:
@@ -104,10 +108,19 @@ def collapse(block: Block, facts: Facts) -> Block:
             return [outer]
         both = counter(f"{outer.var.name}.{inner.var.name}")
         body = substitute_block(inner.body, {outer.var: outer.start, inner.var: inner.start + both})
-        rows, length = (e if here.proves(e >= 0) else maximum(e, 0) for e in (outer.trips, inner.trips))
-        merged = replace(
-            inner, var=both, start=ZERO, stop=rows * length, body=body, inits=outer.inits, results=outer.results
+        rows, length = (
+            e if here.proves(e >= 0) else maximum(e, 0) for e in (outer.trips, inner.trips)
         )
-        return [remark(merged, f"merged with the loop on line {outer.site.line}, as rows adjoin")]
+        merged = replace(
+            inner,
+            var=both,
+            start=ZERO,
+            stop=rows * length,
+            body=body,
+            inits=outer.inits,
+            results=outer.results,
+        )
+        text = f"merged into the loop on line {inner.site.line}, as its rows adjoin"
+        return [remark(replace(merged, remarks=outer.remarks + inner.remarks), text, outer.site)]
 
     return inside_out(block, facts, rule)

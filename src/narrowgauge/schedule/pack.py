@@ -33,11 +33,22 @@ def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
         lanes, dtype, k = load.var.lanes, load.buffer.dtype, counter(loop.var.name)
         shape: tuple[Expr, ...] = (maximum(loop.trips, 0), Const(lanes))
         strip = Buffer(load.buffer.name + ".strip", dtype, dtype.size, shape)
-        source = replace(load, var=load.var.fresh(), index=tuple(substitute(e, {loop.var: k}) for e in load.index))
-        body = Block((source, Store(strip, (k - loop.start, iota(lanes)), source.var, load.site, unmasked=True)))
+        source = replace(
+            load,
+            var=load.var.fresh(),
+            index=tuple(substitute(e, {loop.var: k}) for e in load.index),
+        )
+        body = Block(
+            (
+                source,
+                Store(strip, (k - loop.start, iota(lanes)), source.var, load.site, unmasked=True),
+            )
+        )
         copies.append(Alloc(strip, shape, False, Fault(-1, MemoryError, (), load.site)))
         copies.append(Loop(k, loop.start, loop.stop, body, loop.site, obstacle=None))
-        packed[load] = replace(load, buffer=strip, index=(loop.var - loop.start, iota(lanes)), unmasked=True)
+        packed[load] = replace(
+            load, buffer=strip, index=(loop.var - loop.start, iota(lanes)), unmasked=True
+        )
     tiles = replace(tiles, body=map_statements(tiles.body, lambda stmt: [packed.get(stmt, stmt)]))
     tiles = remark(tiles, "the strip that its iterations share is first copied into one piece")
     return [If(tiles.start < tiles.end, Block((*copies, tiles)))]

@@ -21,7 +21,7 @@ from .vectors import varying, vector_obstacle
 _GATHER = 12.0
 _SCALAR = 10.0  # the same elements, one at a time
 _DEPTH = 32.0  # how much more often a statement runs for each loop around it
-_ROWS = 4  # of a stencil, computed side by side
+_ROWS = 8  # of a stencil, computed side by side
 _HEAVY = 24  # operations beside which a mask costs nothing
 
 
@@ -63,7 +63,11 @@ class _Planner:
     def whole_band(self, loops: list[Loop], facts: Facts) -> Loop | None:
         """Plans independent loops that may go in any order."""
         last = loops[-1]
-        options = [loop for loop in loops[::-1] if not vector_obstacle(stacked([loop], last.body), self.hopeful)]
+        options = [
+            loop
+            for loop in loops[::-1]
+            if not vector_obstacle(stacked([loop], last.body), self.hopeful)
+        ]
         if not options:
             return None
         # A loop of a few iterations leaves most lanes idle.
@@ -79,12 +83,20 @@ class _Planner:
             shared = None
         lone = self.in_vectors(stacked([vector], last.body), facts)
         if vector is not last:
-            lone = remark(lone, "chosen for vectors, as it walks memory most closely")
+            lone = remark(lone, "moved inward, as it walks memory most closely")
         if shared:
-            return stacked([*(loop for loop in others if loop is not shared), *self.register_tile(lone, shared, facts)], last.body)
+            return stacked(
+                [
+                    *(loop for loop in others if loop is not shared),
+                    *self.register_tile(lone, shared, facts),
+                ],
+                last.body,
+            )
         if across:
             side = min(lone.lanes, 16, facts.launch.target.vector_bytes // _sizes(lone)[-1])
-            tile = remark(replace(across, jam=side), f"tiles of {side} x {side} are transposed in registers")
+            tile = remark(
+                replace(across, jam=side), f"tiles of {side} x {side} are transposed in registers"
+            )
             others = [*(loop for loop in others if loop is not across), tile]
             lone = replace(lone, lanes=side, masked=facts.launch.target.masks)
         elif _shares_rows(others[-1], last.body) and facts.launch.require(self.is_hot):
@@ -106,16 +118,21 @@ class _Planner:
                 break
             across //= 2
         rows = min(target.registers * 3 // 4 // (across * max(len(accumulators), 1)), 12)
-        text = f"{rows} iterations share each vector that they load"
+        text = f"{rows} iterations share what they load"
         shared = remark(replace(shared, jam=rows), text) if rows > 1 else shared
         return [replace(vector, lanes=across * per_register), shared]
 
     def in_vectors(self, loop: Loop, facts: Facts) -> Loop:
         """As many lanes as fill a register with the narrowest elements, or four with the widest."""
         target, sizes = facts.launch.target, _sizes(loop)
-        inner, moving = find(loop.body.stmts, Loop), varying(loop.body.stmts, {loop.var}) - {loop.var}
+        inner, moving = (
+            find(loop.body.stmts, Loop),
+            varying(loop.body.stmts, {loop.var}) - {loop.var},
+        )
         gathers = any(step(access, loop.var, moving) is None for access in accesses([loop]))
-        is_heavy = sum(operations(b.stmts, b.results) for s in walk([loop]) for b in blocks(s)) > _HEAVY
+        is_heavy = (
+            sum(operations(b.stmts, b.results) for s in walk([loop]) for b in blocks(s)) > _HEAVY
+        )
         lanes = target.vector_bytes // max(sizes[0], sizes[-1] // 4, 4 * gathers)
         is_chain = any(var.type.is_float for child in (loop, *inner) for var in child.carried)
         if is_chain and not gathers and (inner or not is_heavy) and is_index(loop.trips):
@@ -126,8 +143,12 @@ class _Planner:
         lanes = min(lanes, 64)
         # Walking down columns reads memory well only in wide strips.
         if len(inner) == 1 and len(inner[0].carried) == 1 and not is_heavy and not gathers:
-            wide = target.registers // 2 * target.vector_bytes // max(sizes[-1], 4 if is_chain else 8)
-            if can_guard(loop.trips) and facts.launch.require(self.is_hot & (loop.trips >= 3 * wide)):
+            wide = (
+                target.registers // 2 * target.vector_bytes // max(sizes[-1], 4 if is_chain else 8)
+            )
+            if can_guard(loop.trips) and facts.launch.require(
+                self.is_hot & (loop.trips >= 3 * wide)
+            ):
                 lanes = wide
         return replace(loop, lanes=lanes, masked=masked)
 
@@ -177,9 +198,17 @@ def _shares_rows(loop: Loop, body: Block) -> bool:
     """Whether the next iteration of `loop` loads at least half of what this one does."""
     loads = [load for load in find(body.stmts, Load) if any(loop.var in e.free for e in load.index)]
 
+    def unclamped(e: Expr) -> Expr:
+        if isinstance(e, Op) and e.name in ("min", "max", "mod", "from_end"):
+            return e.args[loop.var in e.args[1].free]
+        return Poly.of(e).expr if e.type.is_int else e
+
     def places(ahead: int) -> set[object]:
-        moved = rewriter(lambda e: Poly.of(e).expr if e.type.is_int else e, {loop.var: loop.var + ahead})
-        return {(load.buffer, *map(moved, load.index)) for load in loads}
+        moved = rewriter(unclamped, {loop.var: loop.var + ahead})
+        return {
+            (load.buffer, *(moved(e) if loop.var in e.free else e for e in load.index))
+            for load in loads
+        }
 
     is_straight = all(isinstance(stmt, Load | Store) for stmt in body.stmts)
     return is_straight and 4 <= len(loads) <= 32 and 2 * len(places(0) & places(1)) >= len(loads)
@@ -189,6 +218,9 @@ def _transposes(loop: Loop, vector: Loop, body: Block) -> bool:
     """Whether a load that `vector` would gather is contiguous along `loop`."""
     along, across = _steps(loop, body), _steps(vector, body)
     return not find(body.stmts, Loop) and any(
-        isinstance(load, Load) and along[load] == 1 and across[load] is None and all(map(is_index, load.index))
+        isinstance(load, Load)
+        and along[load] == 1
+        and across[load] is None
+        and all(map(is_index, load.index))
         for load in body.stmts
     )

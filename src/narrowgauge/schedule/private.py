@@ -8,8 +8,21 @@ from ..arith.interval import ANYTHING, magnitude
 from ..arith.poly import Poly
 from ..arith.positions import map_loops
 from ..arith.steps import counter, over, remark, stacked
-from ..ir.expr import TRUE, ZERO, Const, Expr, Op, Var, between, conjuncts, maximum, minimum, product, select
-from ..ir.stmt import Alloc, Block, Buffer, Check, Fault, If, Let, Load, Loop, Stmt, Store
+from ..ir.expr import (
+    TRUE,
+    ZERO,
+    Const,
+    Expr,
+    Op,
+    Var,
+    between,
+    conjuncts,
+    maximum,
+    minimum,
+    product,
+    select,
+)
+from ..ir.stmt import Alloc, Block, Buffer, Check, Fault, If, Load, Loop, Stmt, Store
 from ..ir.types import BOOL, INT64, Type
 from ..ir.walk import accesses, blocks, find, map_statements, operands, substitute_block, walk
 from .cost import iterations
@@ -35,7 +48,9 @@ def privatise(block: Block, facts: Facts, threads: Var, strict: bool) -> Block:
         reach = _reach(loop, updates, here) if table.dtype.is_int else ZERO
         if reach is None or not here.launch.require(worth):
             return [loop]
-        falls = table.dtype.is_int and any(here.interval(term)[0] < 0 for _, term in updates.values())
+        falls = table.dtype.is_int and any(
+            here.interval(term)[0] < 0 for _, term in updates.values()
+        )
         return _with_copies(loop, table, updates, threads, reach, falls)
 
     return map_loops(block, facts, visit)
@@ -49,19 +64,25 @@ def _updates(loop: Loop, table: Buffer) -> dict[Store, tuple[Load, Expr]]:
         if not (isinstance(load, Load) and isinstance(store, Store) and load.buffer is table):
             return {}
         match store.value:
-            case Op("add" | "sub" as name, (old, term)) if old is load.var and load.index == store.index:
+            case Op("add" | "sub" as name, (old, term)) if (
+                old is load.var and load.index == store.index
+            ):
                 found[store] = load, term if name == "add" else -term
             case _:
                 return {}
         for stmt in walk([loop]):
             is_its_check = isinstance(stmt, Check) and _is_range_check(stmt, store)
-            if stmt is not store and not is_its_check and any(load.var in e.free for e in operands(stmt)):
+            if (
+                stmt is not store
+                and not is_its_check
+                and any(load.var in e.free for e in operands(stmt))
+            ):
                 return {}
         results = [e for stmt in walk([loop]) for block in blocks(stmt) for e in block.results]
         results += (inner.until for inner in find([loop], Loop))
         if load.var in term.free or any(load.var in e.free for e in results):
             return {}
-    return found if 2 * len(found) == len(near)  else {}
+    return found if 2 * len(found) == len(near) else {}
 
 
 def _is_range_check(check: Check, store: Store) -> bool:
@@ -102,7 +123,12 @@ def _reach(loop: Loop, updates: dict[Store, tuple[Load, Expr]], facts: Facts) ->
 
 
 def _with_copies(
-    loop: Loop, table: Buffer, updates: dict[Store, tuple[Load, Expr]], threads: Var, reach: Expr, falls: bool
+    loop: Loop,
+    table: Buffer,
+    updates: dict[Store, tuple[Load, Expr]],
+    threads: Var,
+    reach: Expr,
+    falls: bool,
 ) -> list[Stmt]:
     assert table.shape
     site, dtype = loop.site, table.dtype
@@ -119,18 +145,26 @@ def _with_copies(
         return [stmt]
 
     def loaded(buffer: Buffer) -> Var:
-        return Var(table.name + "_", dtype.value, limits=buffer.dtype.limits if dtype.is_int else ANYTHING)
+        return Var(
+            table.name + "_", dtype.value, limits=buffer.dtype.limits if dtype.is_int else ANYTHING
+        )
 
     widened = {load.var: loaded(copies) for load in loads}
     body = substitute_block(map_statements(loop.body, redirect), widened)
     share = (loop.trips - 1) // threads + 1
     start = loop.start + chunk * share
     part = over(replace(loop, body=body), start, minimum(start + share, loop.end), ())
-    part = remark(part, f"each thread adds into its own copy of `{table.name}`")
+    part = remark(part, f"on threads, each adding into its own copy of `{table.name}`")
     each, at = counter("copy"), tuple(counter("k") for _ in table.shape)
     before, added = loaded(table), loaded(copies)
     after = select(added.eq(0), before, before + added)  # an untouched -0.0 keeps its sign
-    merge = Block((Load(before, table, at, site), Load(added, copies, (each, *at), site), Store(table, at, after, site)))
+    merge = Block(
+        (
+            Load(before, table, at, site),
+            Load(added, copies, (each, *at), site),
+            Store(table, at, after, site),
+        )
+    )
     ranges = zip((each, *at), (threads, *table.shape), strict=True)
     fast = (
         Alloc(copies, shape, True, Fault(-1, MemoryError, (), site)),
@@ -146,7 +180,14 @@ def _with_copies(
     old, flags = loaded(table), [Var("is_safe", BOOL) for _ in index]
     is_safe = between(reach * falls + low, old, high - reach)
     survey = Block((Load(old, table, index, site),), (flags[-1] & is_safe,))
-    for var, extent, flag, first in list(zip(index, table.shape, flags, (TRUE, *flags), strict=False))[::-1]:
+    for var, extent, flag, first in list(
+        zip(index, table.shape, flags, (TRUE, *flags), strict=False)
+    )[::-1]:
         result = flag.fresh()
-        survey = Block((Loop(var, ZERO, extent, survey, site, (flag,), (first,), (result,)),), (result,))
-    return [*survey.stmts, If(survey.results[0] & (loop.start < loop.end), Block(fast), Block((loop,)))]
+        survey = Block(
+            (Loop(var, ZERO, extent, survey, site, (flag,), (first,), (result,)),), (result,)
+        )
+    return [
+        *survey.stmts,
+        If(survey.results[0] & (loop.start < loop.end), Block(fast), Block((loop,))),
+    ]

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from ..arith.facts import Facts
 from ..arith.positions import descend, map_loops
-from ..arith.steps import band, counter, fresh
+from ..arith.steps import band, counter, fresh, remark
 from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, maximum, minimum, op, product, select
 from ..ir.stmt import Alloc, Block, Buffer, Fault, If, Let, Load, Loop, Stmt, Store
 from ..ir.types import INT, INT64, UINT64, Type, integer
@@ -26,7 +26,9 @@ _REDUCTION_CHUNKS = 64  # fixed, so that a float sum does not depend on the numb
 def use_threads(block: Block, facts: Facts, threads: Var) -> Block:
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         estimate = work([loop], here)
-        if loop.threads or (isinstance(estimate, Const) and estimate.value < 2 * here.launch.target.grain):
+        if loop.threads or (
+            isinstance(estimate, Const) and estimate.value < 2 * here.launch.target.grain
+        ):
             return [loop]
         if loop.obstacle:
             return [descend(loop, here, visit)]
@@ -65,29 +67,33 @@ def _in_chunks(whole: Loop, facts: Facts, estimate: Expr, threads: Var) -> list[
         into.append(Let(var, value, opaque=True))
         return var
 
-    budget = named("chunks", maximum(minimum(worth, most), 1), 1, Const(limit))
+    wanted = minimum(worth, most)
+    if not found:  # an equal share for each thread
+        wanted = select(wanted < threads, wanted, wanted // threads * threads)
+    budget: Expr = named("chunks", maximum(wanted, 1), 1, Const(limit))
     cuts = []
     for inner in loops:
-        unit = inner.lanes * inner.jam
-        units = ceildiv(inner.trips, unit)
-        size = named("size", (units - 1) // budget + 1, 1, units)
-        count = named("count", (units - 1) // size + 1, 1, Const(limit))
-        cuts.append((inner, unit, units, size, count))
-        budget = named("chunks", select(size > 1, 1, budget // count), 1, Const(limit))
+        units = ceildiv(inner.trips, inner.lanes * inner.jam)
+        count = named("parts", minimum(budget, units), 1, Const(limit))
+        cuts.append((inner, units, count))
+        budget = named("chunks", budget // count, 1, Const(limit))
     total = named("chunks", product(cut[-1] for cut in cuts), 1, Const(limit))
 
     chunk = counter("chunk")
     body: list[Stmt] = []
     rest: Expr = chunk
     piece: Loop | None = None
-    for inner, unit, units, size, count in reversed(cuts):
-        number = rest if inner is loop else rest % count
-        first = named("first", number * size, 0, units - 1, body)
-        last = named("last", first + minimum(size, units - first), 1, units, body)
+    for inner, units, count in reversed(cuts):
+        unit, size = inner.lanes * inner.jam, named("size", units // count, 1, units)
+        longer = named("longer", units - size * count, 0, Const(limit))  # these take one more
+        number = named("part", rest if inner is loop else rest % count, 0, Const(limit), body)
+        first = named("first", number * size + minimum(number, longer), 0, units - 1, body)
+        last = named("last", first + size + select(number < longer, 1, 0), 1, units, body)
         rest = rest // count
         start, stop = inner.start + first * unit, minimum(inner.start + last * unit, inner.end)
         inside = inner.body if piece is None else Block((piece,), inner.body.results)
         piece = replace(inner, start=start, stop=stop, body=inside)
+        piece = remark(piece, "on threads, if the launch is large enough")
     assert piece is not None
     body.append(replace(piece, inits=starts(found, loop.inits)))
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.steps import counter, over, remark, unless_empty
-from ..ir.expr import ZERO, Expr, Var, ceildiv, iota, minimum, shuffle
+from ..ir.expr import ZERO, Expr, Var, ceildiv, first_lanes, iota, minimum, shuffle
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
 from ..ir.walk import bound_in, copy, find, operands
 from .reductions import Reduction, combine, in_parts, starts
@@ -60,7 +60,7 @@ def vector_obstacle(loop: Loop, hopeful: bool) -> str | None:
 
 def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
     lanes = whole.lanes
-    loop, found = in_parts(remark(replace(whole, lanes=1), f"vectors of {lanes}"), facts)
+    loop, found = in_parts(remark(replace(whole, lanes=1), f"in vectors of {lanes}"), facts)
     moving = varying(loop.body.stmts, {loop.var, *loop.carried})
 
     def wide(variables: Sequence[Var]) -> tuple[Var, ...]:
@@ -72,7 +72,7 @@ def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
         return copy(loop.body, {loop.var: first + iota(lanes), **dict(pairs)})
 
     def masked(first: Expr, left: Expr, state: tuple[Var, ...]) -> If:
-        return If(iota(lanes) < left, iteration(first, state), Block((), state), wide(state))
+        return If(first_lanes(lanes, left), iteration(first, state), Block((), state), wide(state))
 
     k, carried, state = counter(loop.var.name), wide(loop.carried), wide(loop.results)
     first, count = loop.start + k * lanes, loop.trips // lanes
@@ -83,12 +83,16 @@ def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
     else:
         body = iteration(first, carried)
     main = replace(loop, var=k, start=ZERO, stop=count, body=body)
-    out: list[Stmt] = [replace(main, carried=carried, inits=starts(found, loop.inits), results=state)]
+    out: list[Stmt] = [
+        replace(main, carried=carried, inits=starts(found, loop.inits), results=state)
+    ]
     has_masks = facts.launch.target.masks
     has_tail = not loop.masked and bool(Poly.of(loop.trips).divide(Poly.of(lanes))[1].terms)
     if has_tail and has_masks:
         tail = masked(done, left, state)
-        out.append(If(left > 0, Block((tail,), tail.results), Block((), state), state := wide(state)))
+        out.append(
+            If(left > 0, Block((tail,), tail.results), Block((), state), state := wide(state))
+        )
     parts = _fold_lanes(found, state, out)
     if has_tail and not has_masks:
         out.append(rest := over(replace(loop, remarks=()), done, loop.end, parts))

@@ -1,3 +1,0 @@
-class Report:
-    def __init__(self, compiled, translation, options):
-        self.c = compiled

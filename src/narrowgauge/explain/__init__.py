@@ -1,0 +1,41 @@
+"""`Kernel.explain`: what the compiler proved and chose for one launch."""
+
+from functools import cached_property
+
+from ..codegen.machine import to_assembly
+from ..frontend import Translation
+from ..ir.printer import show_program
+from ..pipeline import Compiled, Options, compiling
+from .bits import index_bits, inner_bits
+from .text import render
+
+
+class Report:
+    """Print it. Its fields have the same facts for programs."""
+
+    def __init__(self, compiled: Compiled, annotated: Translation, options: Options) -> None:
+        self._compiled, self._annotated, self._options = compiled, annotated, options
+        final = compiled.stages["widths"]
+        self.index_bits = index_bits(final)
+        """The widest integer operation that feeds an address or a loop counter."""
+        self.inner_bits = inner_bits(final)
+        """The same, for what runs in the innermost loops."""
+        self.code = compiled.code
+        """The LLVM IR, before LLVM optimises it."""
+
+    @cached_property
+    def stages(self) -> dict[str, str]:
+        """The IR after each pass."""
+        with compiling():
+            return {name: show_program(stage) for name, stage in self._compiled.stages.items()}
+
+    @cached_property
+    def assembly(self) -> str:
+        with compiling():
+            return to_assembly(self.code, self._options.target)
+
+    def __str__(self) -> str:
+        with compiling():
+            return render(self._compiled, self._annotated, self._options)
+
+    __repr__ = __str__

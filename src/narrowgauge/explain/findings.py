@@ -1,0 +1,164 @@
+"""What there is to say about each line of a kernel."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..arith.facts import Facts
+from ..arith.launch import Launch
+from ..arith.poly import Poly
+from ..arith.positions import positions
+from ..ir.expr import Expr
+from ..ir.printer import number, show
+from ..ir.stmt import Block, Check, Load, Loop, Note, Program, Site, Store
+from ..ir.types import Type, integer
+from ..ir.walk import accesses, blocks, bound_in, find
+from ..lower.widths import narrowest
+from ..pipeline import Compiled, Options
+from ..schedule import schedule
+
+_LONGEST_BOUND = 36  # characters; a longer formula says less than its value
+
+
+class Finding(NamedTuple):
+    site: Site
+    topic: str
+    text: str
+
+
+class Range(NamedTuple):
+    """An integer's ends for one launch, and as formulas if those are short."""
+
+    low: int
+    high: int
+    formula: str = ""
+
+    @staticmethod
+    def of(e: Expr, facts: Facts) -> "Range | None":
+        low, high = facts.lowest(e), facts.highest(e)
+        if low is None or high is None:
+            return None
+        ends = [show(bound.expr) for bound in (low, high)]
+        is_telling = (low.atoms or high.atoms) and max(map(len, ends)) <= _LONGEST_BOUND
+        return Range(
+            facts.launch.at(low), facts.launch.at(high), " .. ".join(ends) * bool(is_telling)
+        )
+
+    def join(self, other: "Range") -> "Range":
+        formula = self.formula * (self.formula == other.formula)
+        return Range(min(self.low, other.low), max(self.high, other.high), formula)
+
+    def __str__(self) -> str:
+        values = f"{number(self.low)} .. {number(self.high)}"
+        return f"{self.formula}, here {values}" if self.formula else values
+
+    def explain(self, type: Type, options: Options) -> str:
+        """The width, the range, and what ruled out the next narrower type."""
+        narrower = integer(type.bits) if not type.signed else integer(type.bits // 2, self.low < 0)
+        least, most = narrower.limits
+        if narrower.bits < options.min_bits:
+            return f"{type}: {self}"
+        if least <= self.low and self.high <= most:
+            return f"{type}: {self}; no guard shows that it fits {narrower}"
+        return f"{type}: {self}; past {narrower}"
+
+
+def findings(compiled: Compiled, annotated: Program, options: Options) -> Iterator[Finding]:
+    yield from _variables(compiled, annotated, options)
+    yield from _loops(compiled)
+    yield from _offsets(compiled, options)
+    yield from _checks(compiled.stages["widths"].body, None)
+
+
+def _variables(compiled: Compiled, annotated: Program, options: Options) -> Iterator[Finding]:
+    """The source's own integers. Scheduling dissolves them, so they are analysed before it."""
+    values = map(compiled.launch.value, compiled.stages["source"].inputs)
+    launch = Launch(options.target, dict(zip(annotated.inputs, values, strict=True)))
+    is_hopeful = compiled.stages["widths"].hopeful
+    stages = schedule(annotated, launch, options.strict, is_hopeful)
+    program = next(stage for name, stage in stages if name == ("hope" if is_hopeful else "prove"))
+    found: dict[tuple[Site, str], tuple[Range, Type] | None] = {}
+    for note, facts in positions(program.body, Facts(launch)):
+        if isinstance(note, Note):
+            span = Range.of(note.value, facts)
+            type = narrowest([note.value], facts, options.min_bits, 2 * options.target.word + 1)
+            if not span or not type:
+                found[note.site, note.name] = None
+            elif old := found.setdefault((note.site, note.name), (span, type)):
+                found[note.site, note.name] = old[0].join(span), max(old[1], type, key=_size)
+    for (site, name), known in found.items():
+        text = known[0].explain(known[1], options) if known else "only its low bits are computed"
+        yield Finding(site, name, text)
+
+
+def _size(type: Type) -> tuple[int, bool]:
+    return type.bits, not type.signed
+
+
+def _loops(compiled: Compiled) -> Iterator[Finding]:
+    source, planned, final = (
+        find(compiled.stages[s].body.stmts, Loop) for s in ("source", "plan", "widths")
+    )
+    remarks = dict.fromkeys(remark for loop in (*planned, *final) for remark in loop.remarks)
+    for site in dict.fromkeys(loop.site for loop in source):
+        said = [text for where, text in remarks if where == site]
+        ours = [loop for loop in planned if loop.site == site]
+        if not ours and not said:
+            said = ["unrolled, or not needed"]
+        for loop in ours[:1]:
+            if loop.obstacle and not loop.threads:
+                said.append(f"runs in order: {loop.obstacle}")
+                continue
+            if not any("threads" in text for text in said):
+                is_shared = any(
+                    outer.threads and site in {inner.site for inner in find([outer], Loop)}
+                    for outer in final
+                )
+                said.append(
+                    "no threads: "
+                    + ("a loop around it has them" if is_shared else "too little work")
+                )
+            if not any("vectors" in text for text in said):
+                is_inside = any(inner.lanes > 1 for inner in find([loop], Loop))
+                is_outside = any(
+                    outer.lanes > 1 and loop in find([outer], Loop) for outer in planned
+                )
+                where = "a loop inside has them" if is_inside else "a loop around it has them"
+                said.append(
+                    f"no vectors: {where if is_inside or is_outside else 'it holds loops that allow none'}"
+                )
+        yield from (Finding(site, "loop", text) for text in said)
+
+
+def _offsets(compiled: Compiled, options: Options) -> Iterator[Finding]:
+    """The widest part of each array's offsets, and the part that changes from element to element."""
+    exact, sized = (
+        compiled.stages["floats"].body,
+        iter(accesses(compiled.stages["widths"].body.stmts)),
+    )
+    innermost = [loop for loop in find(exact.stmts, Loop) if not find(loop.body.stmts, Loop)]
+    changing = bound_in(innermost)
+    names = {array.buffer for array in compiled.stages["floats"].arrays}
+    found: dict[tuple[Site, str, str], tuple[Range, Type]] = {}
+    for access, facts in positions(exact, Facts(compiled.launch.trial())):
+        if not isinstance(access, Load | Store):
+            continue
+        for part, emitted in zip(access.index, next(sized).index, strict=True):
+            if access.buffer in names and Poly.of(part).atoms and (span := Range.of(part, facts)):
+                key = access.site, access.buffer.name, "offset" if part.free & changing else "base"
+                old, type = found.get(key, (span, emitted.type))
+                found[key] = old.join(span)._replace(formula=""), max(type, emitted.type, key=_size)
+    for (site, name, part), (span, type) in found.items():
+        yield Finding(site, f"{name}[]", f"{part} {span.explain(type, options)}")
+
+
+def _checks(block: Block, loop: Loop | None) -> Iterator[Finding]:
+    for stmt in block.stmts:
+        if isinstance(stmt, Check):
+            fault = stmt.fault
+            when = f"in the loop on line {loop.site.line}" if loop else "once"
+            what = f"{fault.kind.__name__}: {'…'.join(fault.message)}"
+            if fault.number < 0:
+                what = "a bet that the data are small; if it is lost, a wider variant runs instead"
+            yield Finding(fault.site, "check", f"{when}, {what}")
+        for inner in blocks(stmt):
+            yield from _checks(inner, stmt if isinstance(stmt, Loop) else loop)
