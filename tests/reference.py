@@ -98,6 +98,10 @@ class _Watched(ast.NodeTransformer):
             node.right = ast.Call(ast.Name("_modest", ast.Load()), [node.right], [])
         return ast.Call(ast.Name("_watch", ast.Load()), [node], [])
 
+    def visit_Constant(self, node):
+        is_large = isinstance(node.value, int) and node.value >> 16
+        return ast.Call(ast.Name("_watch", ast.Load()), [node], []) if is_large else node
+
     def visit_UnaryOp(self, node):
         return ast.Call(ast.Name("_watch", ast.Load()), [self.generic_visit(node)], [])
 

@@ -282,7 +282,7 @@ class Facts:
         for sign in (1, -1):
             if self._least(p * sign) >= 0:
                 return sign
-        if all(map(can_guard, p.atoms)):
+        if len(p.terms) == 1 and all(isinstance(a, Var) and can_guard(a) for a in p.atoms):
             sign = 1 if self.launch.at(p) >= 0 else -1
             if self.launch.wish([[p * sign]], any_cap=True):
                 return sign
@@ -312,9 +312,16 @@ class Facts:
                 yield from self._worse(replaced(a, yes), replaced(b, no))
             case Op("select", (_, a, b)) if not sign or abs(self.interval(atom)[sign < 0]) > _SMALL:
                 yield from self._worse(replaced(a), replaced(b))
-            case Op("floordiv", (x, d)) if sign and self.interval(d)[0] >= 1 and can_guard(d):
+            case Op("floordiv", (x, d)) if sign and self.interval(d)[0] >= 1 and Poly.of(d).terms:
                 # x - d + 1 <= d * (x // d) <= x bounds d * p, and p is whole, so round up.
                 divisor = Poly.of(d)
+                whole, part = k.divide(divisor)
+                if not part.terms:
+                    nearest = Poly.of(x) - (divisor - 1 if sign > 0 else 0)
+                    yield from self._lower_bounds(whole * nearest + rest, symbolic)
+                    return
+                if not can_guard(d):
+                    return
                 scaled = k * (Poly.of(x) - (divisor - 1 if sign > 0 else 0)) + rest * divisor
                 for bound in self._lower_bounds(scaled + divisor - 1, symbolic):
                     if symbolic or divisor.constant is not None:

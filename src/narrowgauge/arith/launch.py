@@ -82,7 +82,8 @@ class Launch:
             return False
         chosen = []
         for goal in goals:
-            options = [_normal(p) for p in goal if p.constant is None]
+            # The plainest condition is also the likeliest to hold for other launches.
+            options = [_normal(p) for p in sorted(goal, key=_intricacy) if p.constant is None]
             options = [o for o in options if self._is_possible(*o, any_cap)]
             if not options:
                 return False
@@ -120,6 +121,10 @@ def can_guard(e: Expr) -> bool:
         or (not node.type.is_float and inside((node.value,) * 2, INT64.limits))
         for node in nodes(e)
     )
+
+
+def _intricacy(p: Poly) -> int:
+    return sum(atom.depth for atom in p.atoms)
 
 
 def _is_plain_sum(p: Poly) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from ..ir.expr import TRUE, Const, Expr, Var, all_of, conjuncts, is_index, rewriter, select
+from ..ir.expr import FALSE, TRUE, Const, Expr, Var, all_of, conjuncts, is_index, rewriter, select
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, copy, find, walk, with_operands, written_regions
 from .facts import Facts
@@ -62,10 +62,10 @@ class _Scope:
         self.forget(lambda buffer, _: buffer.region in written)
 
     def stmt(self, stmt: Stmt) -> None:
-        if isinstance(stmt, Check):
-            return self.check(stmt)
         stmt = with_operands(stmt, self.expr)
         match stmt:
+            case Check():
+                return self.require(stmt)
             case If():
                 return self.branch(stmt)
             case Loop():
@@ -99,14 +99,12 @@ class _Scope:
             if any(load.buffer.region is store.buffer.region for load in find([old], Load)):
                 return
 
-    def check(self, check: Check) -> None:
+    def require(self, check: Check) -> None:
         any_cap = check.fault.kind is IndexError
-        parts = conjuncts(self.expr(check.condition))
+        parts = conjuncts(check.condition)
         left = all_of(p for p in parts if not self.facts.proves(p, wish=True, any_cap=any_cap))
         if left is not TRUE:
-            self.out.append(
-                replace(check, condition=left, values=tuple(map(self.expr, check.values)))
-            )
+            self.out.append(replace(check, condition=left))
             self.facts.assume(left)
 
     def branch(self, stmt: If) -> None:
@@ -115,6 +113,14 @@ class _Scope:
             return self.define(
                 stmt.results, self.inline(stmt.then if condition.value else stmt.orelse)
             )
+        for holds, failing, other in (
+            (condition, stmt.then, stmt.orelse),
+            (~condition, stmt.orelse, stmt.then),
+        ):
+            match failing.stmts:
+                case (Check() as check,) if check.condition is FALSE:  # `if ...: raise`
+                    self.require(replace(with_operands(check, self.expr), condition=~holds))
+                    return self.define(stmt.results, self.inline(other))
         yes, no = self.facts.given(condition), self.facts.given(~condition)
         then, orelse = self.inner(yes).block(stmt.then), self.inner(no).block(stmt.orelse)
         self.forget_writes(stmt)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..ir.expr import FALSE, Const, Expr, Op, Var, is_index, nodes, resize
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
-from ..ir.walk import accesses, blocks, bound_in, find, used_in, walk
+from ..ir.walk import accesses, blocks, bound_in, find, operands, used_in, walk
 from . import abi
 from .memory import Access, lanes_of
 from .text import Module
@@ -122,8 +122,8 @@ class Body(Values):
     # Checks and results
 
     def check(self, check: Check) -> None:
-        f, lanes = self.f, check.condition.lanes
-        failing = self.active(self.get(Op("not", (check.condition,), BOOL)), lanes)
+        f, lanes = self.f, max(e.lanes for e in operands(check))
+        failing = self.active(self.get(Op("not", (check.condition,), BOOL), lanes), lanes)
         if self.unit.program.hopeful:
             self.doubts.append((failing, lanes))
             return None if _is_about_data(check) else self.settle()

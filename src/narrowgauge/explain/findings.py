@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..arith.facts import Facts
+from ..arith.interval import inside
 from ..arith.launch import Launch
 from ..arith.poly import Poly
 from ..arith.positions import positions
@@ -48,16 +49,15 @@ class Range(NamedTuple):
         return Range(min(self.low, other.low), max(self.high, other.high), formula)
 
     def __str__(self) -> str:
-        values = f"{number(self.low)} .. {number(self.high)}"
+        values = " .. ".join(map(number, dict.fromkeys((self.low, self.high))))
         return f"{self.formula}, here {values}" if self.formula else values
 
     def explain(self, type: Type, options: Options) -> str:
         """The width, the range, and what ruled out the next narrower type."""
-        narrower = integer(type.bits) if not type.signed else integer(type.bits // 2, self.low < 0)
-        least, most = narrower.limits
+        narrower = integer(type.bits) if not type.signed else integer(type.bits // 2, signed=False)
         if narrower.bits < options.min_bits:
             return f"{type}: {self}"
-        if least <= self.low and self.high <= most:
+        if any(inside(self[:2], t.limits) for t in (narrower, integer(narrower.bits))):
             return f"{type}: {self}; no guard shows that it fits {narrower}"
         return f"{type}: {self}; past {narrower}"
 

@@ -68,6 +68,7 @@ class Widths:
         self.exact = exact  # what has been lowered with all of its bits
         self.partial: dict[tuple[Expr, int], Expr] = {}
         self.outermost = self
+        self.in_offset = False
         self.prologue: dict[Expr, Let] = {}  # of the outermost scope: computed once per launch
 
     def inner(self, facts: Facts) -> "Widths":
@@ -143,10 +144,10 @@ class Widths:
                 return self.unless_too_far(places, shifted, Const(0, type))
         operands = tuple(self.as_type(arg, type) for arg in e.args)
         # The promise not to wrap helps LLVM with addresses. Idle lanes could break it.
-        is_narrow = type == integer(self.facts.launch.target.narrow)
+        wish = self.in_offset and type == integer(self.facts.launch.target.narrow)
         proved = e.lanes == 1 and e.name in _RING[:3] and is_index(e)
         proved = proved and all(
-            self.facts.fits(part, type.limits, wish=is_narrow) for part in (e, *e.args)
+            self.facts.fits(part, type.limits, wish=wish) for part in (e, *e.args)
         )
         return Op(e.name, operands, type, "exact" if proved else e.tag)
 
@@ -262,10 +263,12 @@ class Widths:
 
     def offsets(self, access: Load | Store) -> tuple[Expr, ...]:
         # An element that exists is in the address space, so offsets may wrap around that.
-        parts = (
+        self.in_offset = True
+        parts = [
             self.as_type(e, self.holding(e)) if isinstance(e, Var) else self.lower(e, 64)
             for e in access.index
-        )
+        ]
+        self.in_offset = False
         return tuple(resize(part, INT64) if part.type.bits > 64 else part for part in parts)
 
     def loop(self, loop: Loop) -> Loop:

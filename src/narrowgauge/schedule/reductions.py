@@ -81,7 +81,7 @@ def find_reductions(loop: Loop) -> list[Reduction]:
         if readers:
             reduction = flow.with_passengers(slot, readers)
             found += [reduction] if reduction else []
-        elif var not in flow.steering and flow.sources(flow.updates[slot]) == {var}:
+        elif var not in flow.steering:
             operations = flow.folds(flow.updates[slot], var)
             if len(operations) == 1 and None not in operations:
                 found.append(Reduction(str(*operations), (slot,)))
@@ -146,25 +146,28 @@ class _Flow:
         return self._folds[e, var]
 
     def _fold(self, e: Expr, var: Var) -> set[str | None]:
-        if e is var:
-            return set()
+        def reads(part: Expr) -> bool:
+            return var in self.sources(part)
+
+        if e is var or not reads(e):
+            return set() if e is var else {None}
         if e in self.inner:
             inner, slot = self.inner[e]
             own = {r.operation for r in find_reductions(inner) if r.slots == (slot,)} or {None}
             return {*own, *self.folds(self.resolve(inner.inits[slot]), var)}
         match e:
-            case Op("select", (condition, a, b)) if not self.sources(condition):
+            case Op("select", (condition, a, b)) if not reads(condition):
                 return self.folds(a, var) | self.folds(b, var)
-            case Op("select", (condition, new, old)) if not self.sources(new):
-                tests = [part for part in conjuncts(condition) if self.sources(part)]
+            case Op("select", (condition, new, old)) if not reads(new):
+                tests = [part for part in conjuncts(condition) if reads(part)]
                 if len(tests) == 1 and (order := _order(tests[0], new, old)):
                     return {order[0], *self.folds(old, var)}
             case Op("add" | "sub" | "mul" | "min" | "max" | "and" | "or" | "xor" as name, (a, b)):
                 if name == "mul" and e.type.is_int:  # a part's product may overflow alone
                     return {None}
-                if not self.sources(b):
+                if not reads(b):
                     return {"add" if name == "sub" else name, *self.folds(a, var)}
-                if not self.sources(a) and name != "sub":
+                if not reads(a) and name != "sub":
                     return {name, *self.folds(b, var)}
         return {None}
 

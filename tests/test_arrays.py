@@ -1,0 +1,164 @@
+"""Arrays and tensors as people have them."""
+
+import array
+import gc
+import pickle
+import sys
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from core_kernels import add
+from numpy.lib.stride_tricks import as_strided
+from reference import Reference, compare
+from tuned_kernels import add_views
+
+import narrowgauge as ng
+
+add_1d, add_2d = ng.kernel(add), ng.kernel(add_views)
+DTYPES = "int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
+
+
+def misaligned(x):
+    copy = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+def field(x):
+    records = np.zeros(x.shape, [("tag", "i1"), ("value", x.dtype)])
+    records["value"] = x
+    return records["value"]
+
+
+LAYOUTS = {
+    "fortran": np.asfortranarray,
+    "reversed": lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
+    "spaced": lambda x: np.repeat(np.repeat(x, 2, 0), 5, 1)[::2, ::5],
+    "misaligned": misaligned,
+    "field": field,
+    "unpickled": lambda x: pickle.loads(pickle.dumps(x)),
+    "subclass": lambda x: x.copy().view(np.recarray),
+}
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float64"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(layout, dtype):
+    x = np.arange(37 * 70).astype(dtype).reshape(37, 70)
+    row = np.broadcast_to(x[3], x.shape)
+    add_2d(LAYOUTS[layout](x), row, out := LAYOUTS[layout](np.zeros_like(x)))
+    np.testing.assert_array_equal(out, x + row)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "longlong"])
+def test_dtypes(dtype):
+    x = np.arange(60).astype(dtype)
+    add_1d(x, x[::-1], out := np.zeros_like(x))
+    assert (out == 59).all()
+
+
+def test_booleans_and_0d_arrays():
+    @ng.kernel
+    def differ(a, b, flip, out, count):
+        for i in range(len(out)):
+            out[i] = (a[i] != b[i]) ^ flip
+            count[()] += out[i]
+
+    a, out, count = np.uint8([0, 2, 0, 1]).view(bool), np.zeros(4, bool), np.array(0)
+    differ(a, np.array([False, True, True, False]), np.True_, out, count)
+    assert out.tolist() == [True, True, False, False] and count == 2
+
+
+def test_memory_maps_and_buffers(tmp_path):
+    np.arange(100.0).tofile(path := tmp_path / "data")
+    out = np.memmap(tmp_path / "out", float, "w+", shape=100)
+    add_1d(np.memmap(path, float, "r"), array.array("d", [1.0] * 100), out)
+    assert (np.fromfile(tmp_path / "out") == np.arange(100) + 1).all()
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda x: (x, x, x),
+        lambda x: (x[:-1], x[1:], x[1:]),
+        lambda x: (x[1:], x[:-1], x[:-1]),
+        lambda x: (x[::-1], x, x),
+        lambda x: (x[::2], x[::2], x[1::2]),
+        lambda x: (x, x[::-1], as_strided(x, x.shape, (0,))),
+        lambda x: (x.view(np.int32)[: len(x)], x, x),
+    ],
+)
+def test_overlapping_arguments_mean_what_they_mean_in_sequence(views):
+    assert not compare(add_1d, Reference(add), lambda: views(np.arange(70_000) % 7))
+
+
+def test_an_array_that_overlaps_itself():
+    def launch():
+        x = np.arange(90_000.0).reshape(300, 300)
+        return x, x, as_strided(np.zeros(600), x.shape, (8, 8))
+
+    assert not compare(add_2d, Reference(add_views), launch)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.int64])
+def test_tensors_pass_with_no_copy(dtype):
+    x = torch.arange(35).reshape(5, 7).to(dtype)
+    for _ in range(2):  # first through Python, then through the native entry
+        out = torch.zeros(9, 10, dtype=dtype)
+        add_2d(x.T, x[2:3, :5].expand(7, 5), out[2:, ::2])
+        assert torch.equal(out[2:, ::2], x.T + x[2, :5]) and not out[:, 1::2].any()
+
+
+def test_any_dlpack_array():
+    class Foreign:
+        def __init__(self, array, device=1):
+            self.__dlpack__, self.device = array.__dlpack__, device
+
+        def __dlpack_device__(self):
+            return self.device, 0
+
+    x = np.ones(3)
+    add_1d(Foreign(x), x, Foreign(out := np.zeros(3)))
+    assert out.tolist() == [2, 2, 2]
+    with pytest.raises(ng.TargetError, match="argument `a`: it is not in the CPU's memory"):
+        add_1d(Foreign(x, device=2), x, out)
+
+
+@pytest.mark.parametrize(
+    ("bad", "error", "message"),
+    [
+        (np.broadcast_to(np.float32(0), 3), ValueError, "`out` is read-only"),
+        (np.zeros(3, ">f4"), TypeError, "`out`: dtype >f4 is byte-swapped"),
+        (np.zeros(3, complex), TypeError, "complex128 is not supported"),
+        (np.ma.zeros(3, "f4"), TypeError, "a mask would be ignored"),
+        ([0.0] * 3, TypeError, "a list is not an array"),
+        (torch.zeros(3, requires_grad=True), TypeError, r"pass `.detach\(\)`"),
+        (torch.zeros(3, dtype=torch.complex64).conj().imag, TypeError, "resolve_neg"),
+        (ng.spec(3, "f4"), TypeError, "it is for `explain`"),
+    ],
+)
+def test_what_is_refused_says_why(bad, error, message):
+    x = np.ones(3, np.float32)
+    for out in (np.zeros_like(x), torch.zeros(3), torch.zeros(6)[1::2]):
+        add_1d(x, x, out)
+    with pytest.raises(error, match=message):
+        add_1d(x, x, bad)
+
+
+def test_calls_keep_no_references():
+    @ng.kernel
+    def halves(x, n):
+        out = np.zeros(n)
+        return out, x[n], x
+
+    x = np.arange(4.0)
+    halves(x, 1)
+    before = sys.getrefcount(x)
+    made = [weakref.ref(halves(x, 2)[0]) for _ in range(10)]
+    with pytest.raises(IndexError):
+        halves(x, 9)
+    gc.collect()
+    assert sys.getrefcount(x) == before and not any(ref() is not None for ref in made)
+    assert halves(x, 1)[2] is x

@@ -1,0 +1,67 @@
+"""Source outside the language is refused with its place and a remedy."""
+
+import numpy as np
+import pytest
+from reference import define
+
+import narrowgauge as ng
+
+
+@pytest.mark.parametrize(
+    ("line", "carets", "remedy"),
+    [
+        ("y = [v for v in x]", "[v for v in x]", "fill an array"),
+        ("y = x + 1", "x + 1", "loop over arrays element by element"),
+        ("y = x[0.5]", "x[0.5]", "use `int(...)`"),
+        ("y = x[0, 0]", "x[0, 0]", "has 1 axes, but 2 subscripts"),
+        ("y = x[x[0] > 0]", "x[x[0] > 0]", "as a mask"),
+        ("y = 1 + missing", "missing", "is not defined"),
+        ("print(x)", "print(x)", "cannot be called in a kernel"),
+        ("y = np.sort(x)", "np.sort(x)", "write it as a helper"),
+        ("y = x.reshape(1)", "x.reshape", "`.reshape` of a 1-D array"),
+        ("y = abs(1, 2)", "abs(1, 2)", "too many positional arguments"),
+        ("y = 'é' and x[0] << 1", "x[0] << 1", "not defined for floats"),
+        ("y = x if x[0] else 1", "x if x[0] else 1", "use two names"),
+        ("y = 1j", "1j", "complex numbers"),
+        ("a, b = x.shape", "a, b", "cannot unpack a tuple of 1 into 2"),
+        ("import os", "import os", "at the top of the file"),
+        ("y = np.zeros(3, complex)", "np.zeros(3, complex)", "not supported"),
+        ("y = y + 1", "y", "read before it is assigned"),
+    ],
+)
+def test_the_caret_points_at_the_cause(line, carets, remedy):
+    with pytest.raises(ng.CompileError) as caught:
+        ng.kernel(define(f"def f(x):\n    {line}\n"))(np.zeros(3))
+    first, *_, shown, under = str(caught.value).splitlines()
+    assert ":2: " in first and remedy in first
+    assert shown.strip() == line
+    assert shown[under.index("^") : len(under)] == carets
+
+
+def test_an_error_in_a_helper_shows_the_call_too():
+    source = "def helper(v):\n    return v.nothing\ndef f(x):\n    return helper(x)\n"
+    with pytest.raises(ng.CompileError, match=r"(?s)line 4, in f.*line 2, in helper"):
+        ng.kernel(define(source))(1)
+
+
+def test_recursion():
+    with pytest.raises(ng.CompileError, match="recursion is not supported"):
+        ng.kernel(define("def f(n):\n    return n * f(n - 1) if n else 1\n"))(5)
+
+
+def test_a_function_with_no_source():
+    with pytest.raises(ng.CompileError, match="define it in a file or a notebook"):
+        ng.kernel(eval("lambda v: v"))(1)
+
+
+def test_options():
+    with pytest.raises(ng.TargetError, match="there is no target 'tpu'"):
+        ng.kernel(lambda: 0).on("tpu")
+    with pytest.raises(ValueError, match="min_bits must be one of"):
+        ng.kernel(lambda: 0, min_bits=24)
+    assert ng.kernel(lambda: 7).on("cpu")() == 7 and ng.targets() == ["cpu"]
+
+
+def test_names_stay_text():
+    source = "def größe(ptr, ret, 名前):\r\n\tdefine = ptr[ret] + 名前\r\n\treturn define\r\n"
+    assert ng.kernel(define(source))(np.arange(3), 2, 5) == 7
