@@ -373,4 +373,6 @@ def _bare(e: Expr) -> set[Expr]:
 
 def _floor_divided(p: Poly, divisor: Poly) -> Poly:
     whole, rest = p.divide(divisor)
+    if rest.atoms and all(c < 0 for monomial, c in rest.terms.items() if monomial):
+        return whole - (divisor - rest - 1).expr // divisor.expr  # the same, and reads better
     return whole + rest.expr // divisor.expr if rest.terms else whole
