@@ -24,6 +24,7 @@ class Target:
     halves: bool  # whether float16 converts to and from float32
     scales: bool  # whether x * 2^n is one instruction
     permutes: bool  # whether 16 words can be picked from 32 by run-time indices
+    byte_tables: bool  # whether 64 bytes can be picked from 128 likewise
     byte_dots: bool  # whether it has `dot4`
     cache_bytes: int = 1 << 25  # data beyond this will not be in a cache when it is next read
     widths: tuple[int, ...] = (16, 32, 64)  # what `min_bits` may be
@@ -50,6 +51,7 @@ def _cpu() -> Target:
         halves=bool(has.get("f16c") or has.get("neon")),
         scales=wide,
         permutes=wide,
+        byte_tables=wide and bool(has.get("avx512vbmi")),
         byte_dots=wide and bool(has.get("avx512vnni")),
     )
 

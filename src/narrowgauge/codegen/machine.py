@@ -31,10 +31,10 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine(target, effort).target_data)
     module.verify()
-    # Vectors and unrolling were decided before, with proofs that LLVM does not have.
+    # Vectors were decided before, with proofs that LLVM does not have.
     tuning = llvm.create_pipeline_tuning_options(speed_level=effort)
     tuning.loop_vectorization = tuning.slp_vectorization = False
-    tuning.loop_unrolling = tuning.loop_interleaving = False
+    tuning.loop_interleaving = False
     passes = llvm.create_pass_builder(machine(target, effort), tuning)
     passes.getModulePassManager().run(module, passes)
     return module

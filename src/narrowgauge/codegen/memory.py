@@ -108,7 +108,7 @@ class Access:
         if self.is_plain:
             value = f.let(f"load {self.type}, ptr {self.pointer}, align 1{self.notes}")
         elif self.picks is None:
-            value = self.from_window() if self.access.clustered else self.gather()
+            value = {"window": self.from_window, "table": self.from_table}.get(self.access.permutes, self.gather)()
         else:
             length, mask = self.run(whole=True)
             run = vector_of(self.scalar, length)
@@ -124,6 +124,18 @@ class Access:
         where, type = f"{self.pointer_type} align 1 {self.pointer}", self.type
         mask = f"<{self.lanes} x i1> {self.mask or constant('i1', 'true', self.lanes)}"
         return self.masked("gather", self.lanes, type, where, mask, f"{type} zeroinitializer")
+
+    def from_table(self) -> str:
+        """64 lookups in 256 bytes: one permutation for each half, and a choice between them."""
+        f, offsets = self.f, self.access.index[-1]
+        if self.lanes != 64:
+            return self.gather()
+        picks = f"{self.type} {self.values.convert(self.values.get(offsets), offsets.type, integer(8), 64)}"
+        places = (f.let(f"getelementptr i8, ptr {self.scalar_pointer}, i64 {at}") for at in range(0, 256, 64))
+        a, b, c, d = (f"{self.type} " + f.let(f"load {self.type}, ptr {p}, align 1{self.notes}") for p in list(places))
+        low, high = (f.call(self.type, "llvm.x86.avx512.vpermi2var.qi.512", x, picks, y) for x, y in ((a, b), (c, d)))
+        is_high = f.let(f"icmp slt {picks}, zeroinitializer")
+        return f.let(f"select <64 x i1> {is_high}, {self.type} {high}, {self.type} {low}")
 
     def from_window(self) -> str:
         """A gather of 16 words that, if they lie within 32, is two loads and a permutation."""

@@ -28,6 +28,7 @@ class Unit:
         regions = list({access.buffer.region: 0 for access in accesses(program.body.stmts)})
         domain = module.node("distinct !{!self}")
         scopes = [module.node(f"distinct !{{!self, {domain}}}") for _ in regions]
+        self.rolled = module.node('!{!"llvm.loop.unroll.disable"}')
         self.aliasing = {}  # tells LLVM that regions never overlap
         for region, scope in zip(regions, scopes, strict=True):
             others = module.node(f"!{{{', '.join(s for s in scopes if s != scope)}}}")
@@ -242,6 +243,8 @@ class Body(Values):
                 phis.append((f"<{lanes} x i1>", outer or constant("i1", "true", lanes), going))
         self.mask, last = outer, f.label
         f.branch(again, head, after)
+        if not _is_worth_unrolling(loop):
+            f.lines[-1] += f", !llvm.loop {f.module.node(f'distinct !{{!self, {self.unit.rolled}}}')}"
         f.lines[place:place] = [
             f"  {name} = phi {type} [{first}, %{before}], [{later}, %{last}]"
             for name, (type, first, later) in zip(names, phis, strict=False)
@@ -307,6 +310,13 @@ class Body(Values):
 
 def _field(record: str, base: str, at: int) -> str:
     return f"getelementptr {record}, ptr {base}, i32 0, i32 {at}"
+
+
+def _is_worth_unrolling(loop: Loop) -> bool:
+    """Whether a loop is scalar and so small that counting is much of its work."""
+    stmts = loop.body.stmts
+    is_scalar = all(lanes_of(access) == 1 for access in accesses(stmts))
+    return loop.counted and len(stmts) <= 6 and is_scalar and not find(stmts, Loop)
 
 
 def _is_about_data(check: Check) -> bool:

@@ -55,7 +55,12 @@ def convert(b: Builder, e: Expr, type: Type, what: str = "") -> Expr:
         e = op("cast", e, type=INT)
     if type.bits:
         low, high = type.limits
-        fits = between(low, b.exact(e), high)
+        # The dtype's test is the stricter, so a sum needs no test of its own.
+        terms = e.args if isinstance(e, Op) and e.name in ("add", "sub") and b.is_unchecked(e) else (e,)
+        for term in terms:
+            b.exact(term)
+        b.draft.checked.add(e)
+        fits = between(low, e, high)
         b.check(fits, OverflowError, e, f" does not fit {type}{what}")
     return e
 

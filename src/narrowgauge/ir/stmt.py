@@ -8,8 +8,6 @@ from typing import NamedTuple
 from .expr import FALSE, ONE, Expr, Var
 from .types import Type
 
-node = dataclass(frozen=True, eq=False, repr=False)
-
 
 class Site(NamedTuple):
     """A line of the user's source."""
@@ -28,8 +26,13 @@ class Fault(NamedTuple):
     message: tuple[str, ...]
     site: Site
 
+    @staticmethod
+    def bet(claim: str, site: Site) -> Fault:
+        """For a check that only a hopeful program has. It is never raised."""
+        return Fault(-1, ArithmeticError, (claim,), site)
 
-@node
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Buffer:
     """The memory of an argument or of a scratch array."""
 
@@ -49,7 +52,7 @@ class Block(NamedTuple):
     results: tuple[Expr, ...] = ()
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Let:
     """Names a value. An `opaque` one is known to analyses by its declared range alone."""
 
@@ -58,7 +61,7 @@ class Let:
     opaque: bool = False
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Load:
     """Reads an element that earlier checks have shown to exist.
 
@@ -73,10 +76,12 @@ class Load:
     pattern: tuple[int, ...] | None = None
     unmasked: bool = False  # every lane may be read, as long as the mask leaves any on
     ahead: Expr | None = None  # also prefetch what lies this offset further on
-    clustered: bool = False  # a gather of 16 words that are likely to lie close together
+    # A gather that can be a permutation: of a "window", for 16 words that are likely to lie
+    # close together, or of a "table" of 256 bytes.
+    permutes: str = ""
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Store:
     """Writes a value that fits the buffer's dtype. Addressed like `Load`."""
 
@@ -91,7 +96,7 @@ class Store:
     streaming: bool = False  # a whole, aligned vector that need not pass through the caches
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Check:
     """Ends the kernel with `fault` unless `condition` holds.
 
@@ -103,7 +108,7 @@ class Check:
     values: tuple[Expr, ...] = ()
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class If:
     """Binds `results` to those of the branch taken. A vector condition masks both branches."""
 
@@ -113,7 +118,7 @@ class If:
     results: tuple[Var, ...] = ()
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Loop:
     """Runs `body` for `var` in `range(start, stop)`, or with no end if `stop` is None.
 
@@ -153,7 +158,7 @@ class Loop:
         return self.end - self.start
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Alloc:
     """Makes a row-major array that lives to the end of the block.
 
@@ -166,8 +171,14 @@ class Alloc:
     fault: Fault
     returned: bool = False
 
+    @staticmethod
+    def own(buffer: Buffer, site: Site, zeroed: bool = False) -> Alloc:
+        """For the scheduler's own use. If it fails, the exact variant has a try."""
+        assert buffer.shape is not None
+        return Alloc(buffer, buffer.shape, zeroed, Fault(-1, MemoryError, (), site))
 
-@node
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Return:
     """Records which `return` was reached, and its values. It does not jump."""
 
@@ -175,7 +186,7 @@ class Return:
     values: tuple[Expr, ...]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Note:
     """Keeps a source integer in sight of `explain`. Never compiled."""
 
@@ -187,7 +198,7 @@ class Note:
 Stmt = Let | Load | Store | Check | If | Loop | Alloc | Return | Note
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Array:
     """An array argument."""
 
@@ -196,7 +207,7 @@ class Array:
     contiguous: bool
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Program:
     name: str
     inputs: tuple[Var, ...]  # a scalar each, or an array's address, extents and strides

@@ -19,6 +19,7 @@ from ..ir.printer import show
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import INT64, UINT64, Type, integer
 from .division import divide
+from .overflow import without_widening
 
 _RING = ("add", "sub", "mul", "and", "or", "xor")
 _WIDEST = 1024
@@ -227,7 +228,8 @@ class Widths:
             case Load():
                 last = stmt.index[-1] if stmt.index else ZERO
                 if last.lanes == 16 and stmt.buffer.unit == 4 and self.is_smooth(last):
-                    stmt = replace(stmt, clustered=self.offsets(stmt)[-1].type == integer(32))
+                    is_narrow = self.offsets(stmt)[-1].type == integer(32)
+                    stmt = replace(stmt, permutes="window" if is_narrow else "")
                 return replace(
                     stmt, index=self.offsets(stmt), var=self.declare(stmt.var, stmt.buffer.dtype)
                 )
@@ -236,7 +238,7 @@ class Widths:
                 return replace(stmt, index=self.offsets(stmt), value=value)
             case Check():
                 check = replace(
-                    stmt, condition=self.value(stmt.condition), values=self.reported(stmt.values)
+                    stmt, condition=self.value(without_widening(stmt.condition, self.facts)), values=self.reported(stmt.values)
                 )
                 self.facts.assume(stmt.condition)
                 return check

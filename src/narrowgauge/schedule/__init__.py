@@ -15,6 +15,7 @@ from .align import align_stores
 from .borders import split_borders
 from .cost import iterations
 from .dependence import mark_independent
+from .fuse import fuse_loops
 from .hope import hope
 from .jam import unroll_and_jam
 from .layout import settle_layout
@@ -22,7 +23,7 @@ from .order import collapse, sink_loads, sink_updates
 from .pack import pack
 from .plan import plan
 from .private import privatise
-from .registers import hoist_invariants, promote_elements
+from .registers import carry_best_elements, hoist_invariants, promote_elements
 from .regroup import regroup
 from .specialise import specialise
 from .sums import block_sums
@@ -37,14 +38,15 @@ def prove(program: Program, launch: Launch) -> Program:
     """Settles the layout, and removes every check that ranges make needless."""
     program, facts = settle_layout(program, launch), Facts(launch)
     body = tighten(simplify(program.body, facts), facts)
-    body = sink_updates(sink_loads(body), facts)
-    if _carried(promoted := promote_elements(body, facts)) > _carried(body):
-        body = tighten(simplify(promoted, facts), facts)
+    plain = _outline(body := sink_updates(sink_loads(body), facts))
+    body = fuse_loops(carry_best_elements(promote_elements(body, facts), facts), facts)
+    if _outline(body) != plain:
+        body = tighten(simplify(body, facts), facts)
     return replace(program, body=body)
 
 
-def _carried(block: Block) -> int:
-    return sum(len(loop.carried) for loop in find(block.stmts, Loop))
+def _outline(block: Block) -> list[int]:
+    return [len(loop.carried) for loop in find(block.stmts, Loop)]
 
 
 def tighten(block: Block, facts: Facts) -> Block:
@@ -77,18 +79,15 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
     after(hoist_invariants)
     yield "plan", after(plan, program.hopeful, is_hot)
     if not strict:
-        after(
-            inside_out,
-            lambda loop, _: [regroup(loop) if loop.jam > 1 and not _carried(loop.body) else loop],
-        )
+        after(inside_out, regroup)
     yield "threads", after(use_threads, program.threads)
     after(_in_vector_loops, split_borders)
     yield "borders", after(_in_vector_loops, partial(align_stores, program=program))
     after(_in_vector_loops, vectorize)
     yield "vectors", after(simplify)
+    after(inside_out, pack)
     if any(loop.jam > 1 for loop in find(program.body.stmts, Loop)):
-        after(inside_out, lambda loop, here: pack(loop, here) if loop.jam > 1 else [loop])
-        after(inside_out, lambda loop, here: unroll_and_jam(loop, here) if loop.jam > 1 else [loop])
+        after(inside_out, unroll_and_jam)
         yield "tiles", after(simplify)
     if not strict:
         yield "sums", after(block_sums)

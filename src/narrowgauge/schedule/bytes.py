@@ -10,7 +10,7 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.steps import counter, over, remark
 from ..ir.expr import ZERO, Const, Expr, Op, Var, iota, is_launch, maximum, op, substitute
-from ..ir.stmt import Alloc, Block, Buffer, Fault, If, Load, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, If, Load, Loop, Stmt, Store
 from ..ir.types import INT, integer
 from ..ir.walk import bound_in, written_regions
 
@@ -76,7 +76,7 @@ def pack_bytes(tiles: Loop, facts: Facts) -> list[Stmt] | None:
         new for stmt in tiles.body.stmts for new in ([main, rest] if stmt is loop else [stmt])
     ]
     tiles = remark(replace(tiles, body=Block(tuple(inside))), "bytes are multiplied four at a time")
-    room = Alloc(strip, shape, False, Fault(-1, MemoryError, (), site))
+    room = Alloc.own(strip, site)
     return [If(tiles.start < tiles.end, Block((room, copy, tiles)))]
 
 

@@ -1,77 +1,98 @@
-"""Bets that checks pass and that data are small, where a lost bet can simply be run again.
+"""Bets that checks pass and that data are tame, where a lost bet can simply be run again.
 
-A kernel that reads nothing that it writes may start over at any point. Its checks then need
-not fail in order, which frees the scheduler. And checks may be added: that loaded integers are
-small enough for the arithmetic on them to need no checks, and so no wide lanes.
+A kernel that reads nothing of what it has overwritten may start over at any point. Its checks
+then need not fail in order, which frees the scheduler. And checks may be added, each a bet that
+makes dearer checks and wider lanes needless. If any fails, the exact variant runs instead.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ..arith.facts import Facts
-from ..arith.induction import infer_ranges
 from ..arith.poly import slope
 from ..arith.positions import inside_out
 from ..arith.simplify import simplify
-from ..arith.steps import fresh, unless_empty
-from ..ir.expr import Expr, Op, Var, between, is_evaluable, is_index, nodes, rewriter, substitute
-from ..ir.stmt import Block, Check, Fault, Load, Loop, Program, Stmt
-from ..ir.types import integer
-from ..ir.walk import (
-    blocks,
-    bound_in,
-    find,
-    map_expressions,
-    map_statements,
-    outputs,
-    walk,
-    written_regions,
+from ..arith.steps import band, fresh, unless_empty
+from ..ir.expr import (
+    ZERO,
+    Expr,
+    Op,
+    all_of,
+    between,
+    is_evaluable,
+    is_index,
+    is_launch,
+    rewriter,
+    select,
+    substitute,
 )
-
-# Magnitudes to bet on, as fractions of a dtype's bits, from the safest down.
-_SHARES = (0.96, 0.74, 0.49, 0.36, 0.24)
+from ..ir.stmt import Block, Buffer, Check, Fault, Loop, Program, Stmt, Store
+from ..ir.types import Type, integer
+from ..ir.walk import accesses, bound_in, find, map_expressions, map_statements
+from .small_data import bet_on_small_data
 
 
 def hope(program: Program, facts: Facts) -> Program:
-    body = program.body
-    arguments = {array.buffer.region for array in program.arrays}
-    read = {load.buffer.region for load in find(body.stmts, Load)}
-    if not _checks(body) or read & arguments & written_regions(body.stmts):
+    body = map_statements(program.body, _no_nan_among_extremes)
+    if not find(find(body.stmts, Loop), Check):
+        return program
+    if not all(_can_start_over(body, array.buffer, facts) for array in program.arrays):
         return program
     narrow = integer(facts.launch.target.narrow)
+    body = map_expressions(body, rewriter(lambda e: _narrow_conversion(e, narrow), {}))
+    body = inside_out(map_statements(body, _not_from_the_end), facts, _check_the_ends)
+    return replace(program, body=bet_on_small_data(simplify(body, facts), facts), hopeful=True)
 
-    def narrowed(e: Expr) -> Expr:
-        is_conversion = isinstance(e, Op) and e.name in ("cast", "castable") and e.tag is None
-        if isinstance(e, Op) and is_conversion and e.args[0].type.is_float and not e.type.is_float:
-            return Op(e.name, e.args, e.type, narrow)
-        return e
 
-    body = map_statements(map_expressions(body, rewriter(narrowed, {})), _not_from_the_end)
-    body = simplify(inside_out(body, facts, _check_the_ends), facts)
-    return replace(program, body=_bet_on_small_data(body, facts), hopeful=True)
+def _can_start_over(block: Block, buffer: Buffer, facts: Facts) -> bool:
+    """Whether an argument is only read, only written, or first overwritten from end to end."""
+    near = [access for access in accesses(block.stmts) if access.buffer.region is buffer.region]
+    if len({type(access) for access in near}) < 2:
+        return True
+    first = next(stmt for stmt in block.stmts if near[0] in accesses([stmt]))
+    loops = band(first) if isinstance(first, Loop) and first.counted else []
+    if not loops or loops[-1].body.stmts != (near[0],) or not isinstance(near[0], Store):
+        return False
+    if any(access.buffer is not buffer for access in near) or buffer.shape is None:
+        return False
+    is_plain = all(loop.start is ZERO and is_launch(loop.end) for loop in loops)
+    if not is_plain or near[0].index != tuple(loop.var for loop in loops):
+        return False
+    ends = zip(loops, buffer.shape, strict=True)
+    return facts.proves(all_of(loop.end >= extent for loop, extent in ends), True, any_cap=True)
+
+
+def _narrow_conversion(e: Expr, narrow: Type) -> Expr:
+    """Bets that a float which becomes an integer fits the target's narrow type."""
+    match e:
+        case Op("cast" | "castable" as name, (x,)) if x.type.is_float and not e.type.is_float:
+            return Op(name, (x,), e.type, e.tag or narrow)
+    return e
+
+
+def _subscript(stmt: Stmt) -> tuple[Expr, ...]:
+    """The subscript and the extent, if this is a bounds check."""
+    is_bounds_check = isinstance(stmt, Check) and stmt.fault.kind is IndexError
+    return stmt.values if isinstance(stmt, Check) and is_bounds_check and len(stmt.values) == 2 else ()
 
 
 def _not_from_the_end(stmt: Stmt) -> list[Stmt]:
     """Bets that a subscript which comes from data, or from a float, is not negative."""
-    if isinstance(stmt, Check) and stmt.fault.kind is IndexError and len(stmt.values) == 2:
-        at = stmt.values[0]
-        if not (is_index(at) and is_evaluable(at)):
+    for at in _subscript(stmt)[:1]:
+        if isinstance(stmt, Check) and not (is_index(at) and is_evaluable(at)):
             return [replace(stmt, condition=at >= 0), stmt]
     return [stmt]
 
 
-def _check_the_ends(loop: Loop, facts: Facts) -> list[Stmt]:
+def _check_the_ends(loop: Loop, facts: Facts) -> Iterable[Stmt]:
     """Tests a range that data decide, as a sparse row's, once and not at each element."""
     if not loop.counted or is_index(loop.start + loop.end):
         return [loop]
-    changing, ends = bound_in([loop]) - {loop.var}, list[Stmt]()
+    changing, ends = bound_in([loop]), list[Stmt]()
     for check in loop.body.stmts:
-        if isinstance(check, Check) and check.fault.kind is IndexError and len(check.values) == 2:
+        if isinstance(check, Check) and _subscript(check):
             at, extent = check.values
-            if (
-                not (at.free | extent.free) & changing
-                and loop.var not in extent.free
-                and slope(at, loop.var)
-            ):
+            if (at.free - {loop.var} | extent.free).isdisjoint(changing) and slope(at, loop.var):
                 for end in (loop.start, loop.end - 1):
                     inside = between(0, substitute(at, {loop.var: end}), extent - 1)
                     ends.append(Check(inside, check.fault))
@@ -79,49 +100,17 @@ def _check_the_ends(loop: Loop, facts: Facts) -> list[Stmt]:
     return unless_empty(loop, facts, [*ends, again], again.results) if ends else [loop]
 
 
-def _checks(block: Block, kind: type[Exception] = Exception) -> list[Check]:
-    loops = find(block.stmts, Loop)
-    return list({check: 0 for check in find(loops, Check) if issubclass(check.fault.kind, kind)})
-
-
-def _bet_on_small_data(block: Block, facts: Facts) -> Block:
-    overflows = _checks(block, OverflowError)
-    # A test of a bare element is no dearer than the bet would be.
-    elements = {load.var for load in find(block.stmts, Load)}
-    tested = {e for check in overflows for e in nodes(check.condition) if e.type.is_int}
-    suspects = _feeding(block, {var for e in tested - elements for var in e.free})
-    narrow = facts.launch.target.narrow
-    loads = [load for load in find(block.stmts, Load) if load.var in suspects]
-    loads = [load for load in loads if load.var.type.is_int and load.buffer.dtype.bits >= narrow]
-
-    def bet(share: float, here: Facts) -> Block:
-        def guarded(stmt: Stmt) -> list[Stmt]:
-            if not isinstance(stmt, Load) or stmt not in loads:
-                return [stmt]
-            limit = 1 << int(stmt.buffer.dtype.bits * share)
-            lost = Fault(-1, ArithmeticError, ("the data are large",), stmt.site)
-            return [stmt, Check(between(-limit, stmt.var, limit - 1), lost)]
-
-        return simplify(infer_ranges(map_statements(block, guarded), here), here)
-
-    def left(share: float) -> int:
-        return len(_checks(bet(share, facts.fork(facts.launch.trial())), OverflowError))
-
-    if not loads or (fewest := left(_SHARES[-1])) == len(overflows):
-        return block
-    return bet(
-        next(share for share in _SHARES if share == _SHARES[-1] or left(share) == fewest), facts
-    )
-
-
-def _feeding(block: Block, found: set[Var]) -> set[Var]:
-    """`found`, and the variables that branches and loops pass on to them."""
-    size = -1
-    while size != len(found):
-        size = len(found)
-        for stmt in walk(block.stmts):
-            for at, var in enumerate(outputs(stmt) if blocks(stmt) else ()):
-                if var in found or (isinstance(stmt, Loop) and stmt.carried[at] in found):
-                    found.update(*(inner.results[at].free for inner in blocks(stmt)))
-                    found.update(stmt.inits[at].free if isinstance(stmt, Loop) else ())
-    return found
+def _no_nan_among_extremes(loop: Stmt) -> list[Stmt]:
+    """`top = max(x, top)` forgets all before a NaN. With no NaN in x, it is a plain reduction."""
+    if not isinstance(loop, Loop):
+        return [loop]
+    bets, plain = list[Stmt](), dict[Expr, Expr]()
+    for old, update in zip(loop.carried, loop.body.results, strict=True):
+        match update:
+            case Op("select", (Op("lt", pair), kept, new)) if kept is old and {*pair} == {old, new}:
+                is_alone = sum(old in e.free for e in loop.body.results) == 1
+                if old.type.is_float and old not in new.free and is_alone:
+                    bets.append(Check(new.eq(new), Fault.bet("there is no NaN", loop.site)))
+                    plain[update] = select((pair[1] <= pair[0]) | ~old.eq(old), new, old)
+    results = tuple(plain.get(e, e) for e in loop.body.results)
+    return [replace(loop, body=Block((*loop.body.stmts, *bets), results))]

@@ -33,6 +33,8 @@ from .cost import offset
 
 
 def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
+    if loop.jam == 1:
+        return [loop]
     count, tile = loop.jam, counter(loop.var.name)
     if written_regions([loop]) & {load.buffer.region for load in find([loop], Load)}:
         tiles, start = loop.trips // count, loop.start + tile * count

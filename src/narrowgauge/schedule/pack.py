@@ -1,20 +1,24 @@
-"""Copies the strip that a register tile loads again and again into contiguous scratch memory."""
+"""Copies a strip of vectors that a loop loads again and again into contiguous scratch memory."""
 
 from dataclasses import replace
 
 from ..arith.facts import Facts
-from ..arith.steps import counter, remark
+from ..arith.poly import Poly
+from ..arith.steps import counter, fresh, remark, unless_empty
 from ..ir.expr import Const, Expr, iota, is_launch, maximum, substitute
-from ..ir.stmt import Alloc, Block, Buffer, Check, Fault, If, Load, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, Check, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find, map_statements, written_regions
 from .bytes import pack_bytes
+from .cost import offset
 
 _MOST_STRIPS = 2  # more are windows that overlap, which are smaller where they are
 
 
 def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
-    """`tiles` is a loop to be jammed, inside a vector loop."""
-    if not find([tiles], Check) and (as_bytes := pack_bytes(tiles, facts)):
+    """`tiles` is inside a vector loop. Unless it is to be jammed, only gathers are worth packing."""
+    if not tiles.counted or find([tiles], Check):
+        return [tiles]
+    if tiles.jam > 1 and (as_bytes := pack_bytes(tiles, facts)):
         return as_bytes
     changing, written = bound_in([tiles]), written_regions([tiles])
     strips = [
@@ -24,8 +28,9 @@ def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
         for load in loop.body.stmts
         if isinstance(load, Load) and load.var.lanes > 1 and load.buffer.region not in written
         if not any(e.free & (changing - {loop.var}) for e in load.index)
+        if tiles.jam > 1 or Poly.of(offset(load)).factor(iota(load.var.lanes))[0].constant != 1
     ]
-    if not strips or len(strips) > _MOST_STRIPS or find([tiles], Check):
+    if not strips or len(strips) > _MOST_STRIPS:
         return [tiles]
     copies: list[Stmt] = []
     packed: dict[Stmt, Stmt] = {}
@@ -44,11 +49,12 @@ def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
                 Store(strip, (k - loop.start, iota(lanes)), source.var, load.site, unmasked=True),
             )
         )
-        copies.append(Alloc(strip, shape, False, Fault(-1, MemoryError, (), load.site)))
+        copies.append(Alloc.own(strip, load.site))
         copies.append(Loop(k, loop.start, loop.stop, body, loop.site, obstacle=None))
         packed[load] = replace(
             load, buffer=strip, index=(loop.var - loop.start, iota(lanes)), unmasked=True
         )
     tiles = replace(tiles, body=map_statements(tiles.body, lambda stmt: [packed.get(stmt, stmt)]))
     tiles = remark(tiles, "the strip that its iterations share is first copied into one piece")
-    return [If(tiles.start < tiles.end, Block((*copies, tiles)))]
+    again = replace(tiles, results=fresh(tiles.results))
+    return unless_empty(tiles, facts, [*copies, again], again.results)

@@ -9,11 +9,11 @@ from ..arith.launch import can_guard
 from ..arith.poly import Poly
 from ..arith.positions import descend, map_loops
 from ..arith.steps import band, remark, stacked
-from ..ir.expr import Expr, Op, is_index, nodes, rewriter
+from ..ir.expr import Const, Expr, Op, Var, is_index, is_launch, nodes, rewriter
 from ..ir.stmt import Block, Check, If, Load, Loop, Stmt, Store
-from ..ir.walk import accesses, blocks, expressions, find, walk
+from ..ir.walk import accesses, blocks, bound_in, expressions, find, map_statements, walk
 from .borders import interior
-from .cost import operations, step
+from .cost import operations, step, strides
 from .dependence import located
 from .vectors import varying, vector_obstacle
 
@@ -26,7 +26,18 @@ _HEAVY = 24  # operations beside which a mask costs nothing
 
 
 def plan(block: Block, facts: Facts, hopeful: bool, is_hot: Expr) -> Block:
+    block = map_statements(block, lambda stmt: [_as_table(stmt, facts)])
     return map_loops(block, facts, _Planner(hopeful, is_hot).visit)
+
+
+def _as_table(load: Stmt, facts: Facts) -> Stmt:
+    """Marks a lookup of a byte among 256, which fit in four registers."""
+    if isinstance(load, Load) and facts.launch.target.byte_tables and load.buffer.dtype.size == 1:
+        match load.index, load.buffer.shape, strides(load):
+            case (*rows, Var(limits=(0, 255))), (*_, extent), (*_, Const(1)) if all(map(is_launch, rows)):
+                if facts.proves(extent >= 256, wish=True):
+                    return replace(load, permutes="table")
+    return load
 
 
 class _Planner:
@@ -133,10 +144,13 @@ class _Planner:
         is_heavy = (
             sum(operations(b.stmts, b.results) for s in walk([loop]) for b in blocks(s)) > _HEAVY
         )
-        lanes = target.vector_bytes // max(sizes[0], sizes[-1] // 4, 4 * gathers)
+        lanes = target.vector_bytes // max(sizes[0], sizes[-1] // 4, (4 if is_index(loop.trips) else int(__import__('os').environ.get('G',4))) * gathers)
         is_chain = any(var.type.is_float for child in (loop, *inner) for var in child.carried)
         if is_chain and not gathers and (inner or not is_heavy) and is_index(loop.trips):
-            lanes = 4 * target.vector_bytes // sizes[-1]  # four chains hide an addition's latency
+            # Four chains hide an addition's latency, unless the loop is too short to fill them.
+            chains = 4 * target.vector_bytes // sizes[-1]
+            is_short = self.is_hot & (loop.trips <= chains // 2)
+            lanes = lanes if can_guard(is_short) and facts.launch.require(is_short) else chains
         if (trips := Poly.of(loop.trips).constant) is not None:
             lanes = min(lanes, 1 << max(trips - 1, 1).bit_length())
         masked = target.masks and (bool(inner) or is_heavy or gathers or not is_index(loop.trips))
@@ -176,6 +190,10 @@ def _vector_cost(loop: Loop, within: Loop) -> float:
             cost = _GATHER * (1 + isinstance(access, Store)) * (1 + (access.buffer.dtype.size < 4))
         else:
             cost = max(abs(rate), 1.0) if rate else 0.5
+        # A gather that an outer one of these loops repeats is packed once, and then contiguous.
+        repeated = len(around) == 2 and not any(e.free & (bound_in(around[:1]) - {around[1].var}) for e in access.index)
+        if repeated and isinstance(access, Load) and cost > 1 and not find(around[:1], Check):
+            cost = 1 + cost / _DEPTH
         total += cost * _DEPTH ** len(around)
     return total
 

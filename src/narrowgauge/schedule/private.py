@@ -22,7 +22,7 @@ from ..ir.expr import (
     product,
     select,
 )
-from ..ir.stmt import Alloc, Block, Buffer, Check, Fault, If, Load, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, Check, If, Load, Loop, Stmt, Store
 from ..ir.types import BOOL, INT64, Type
 from ..ir.walk import accesses, blocks, find, map_statements, operands, substitute_block, walk
 from .cost import iterations
@@ -167,7 +167,7 @@ def _with_copies(
     )
     ranges = zip((each, *at), (threads, *table.shape), strict=True)
     fast = (
-        Alloc(copies, shape, True, Fault(-1, MemoryError, (), site)),
+        Alloc.own(copies, site, zeroed=True),
         Loop(chunk, ZERO, threads, Block((part,)), site, threads=True),
         stacked([Loop(var, ZERO, extent, merge, site) for var, extent in ranges], merge),
     )

@@ -1,13 +1,15 @@
 """Recognises carried values whose iterations may be regrouped, and regroups them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..arith.facts import Facts
 from ..arith.induction import infer_ranges
 from ..arith.interval import ANYTHING
 from ..errors import InternalError
-from ..ir.expr import FALSE, Expr, Op, Var, conjuncts, like, maximum, op, rewriter, select
+from ..ir.expr import FALSE, MEANING, Expr, Op, Var, conjuncts, like, maximum, op, rewriter, select
 from ..ir.stmt import Block, Check, If, Let, Loop, Stmt, Store
 from ..ir.types import BOOL
 from ..ir.walk import find, operands, substitute_stmt, walk
@@ -21,7 +23,7 @@ class Reduction:
     maximum. Once `in_parts` has run, the last of them is where that happened.
     """
 
-    operation: str  # add, mul, and, or, xor, min or max; with "!" if NaN wins
+    operation: str  # add, mul, and, or, xor, min or max; then "!" if NaN wins, or "?" if it loses
     slots: tuple[int, ...]
     last_wins: bool = False  # among equals
 
@@ -45,6 +47,8 @@ class Reduction:
         wins = y < x if self.operation[:3] == "min" else y > x
         if self.operation.endswith("!"):
             wins |= ~y.eq(y)
+        if self.operation.endswith("?"):
+            wins |= ~x.eq(x)
         if len(a) > 1:
             wins |= y.eq(x) & (b[-1] > a[-1] if self.last_wins else b[-1] < a[-1])
         return [select(wins, new, old) for old, new in zip(a, b, strict=True)]
@@ -162,6 +166,9 @@ class _Flow:
                 tests = [part for part in conjuncts(condition) if reads(part)]
                 if len(tests) == 1 and (order := _order(tests[0], new, old)):
                     return {order[0], *self.folds(old, var)}
+            case Op("select", (condition, old, new)) if not reads(new):
+                if order := _order(~condition, new, old):
+                    return {order[0], *self.folds(old, var)}
             case Op("add" | "sub" | "mul" | "min" | "max" | "and" | "or" | "xor" as name, (a, b)):
                 if name == "mul" and e.type.is_int:  # a part's product may overflow alone
                     return {None}
@@ -188,7 +195,7 @@ class _Flow:
             name, new = new.name, new.args[new.args[0] is key]
             when |= {tests[0]} if (_order(tests[0], new, key) or "?")[0] == name else {FALSE}
         order = _order(tests[0], new, key) if len(tests) == 1 else None
-        if not order or order[0].endswith("!") or when != conditions or self.sources(new):
+        if not order or order[0] not in ("min", "max") or when != conditions or self.sources(new):
             return None
         for reader in readers:
             var = carried[reader]
@@ -208,12 +215,22 @@ class _Flow:
 
 def _order(test: Expr, new: Expr, old: Expr) -> tuple[str, bool] | None:
     """The extreme that replacing `old` by `new` on `test` keeps, and whether ties replace."""
-    suffix = ""
-    if isinstance(test, Op) and test.name == "or" and test.args[1] is ~new.eq(new):
-        test, suffix = test.args[0], "!"
-    if isinstance(test, Op) and test.name in ("lt", "le") and set(test.args) == {new, old}:
-        return ("min" if test.args[0] is new else "max") + suffix, test.name == "le"
-    return None
+
+    def outcome(e: Expr, values: dict[Expr, float]) -> Any:
+        if e in values or not (isinstance(e, Op) and e.type == BOOL and e.name in MEANING):
+            return values[e]
+        return MEANING[e.name](*(outcome(arg, values) for arg in e.args))
+
+    cases = ((0, 1), (1, 0), (0, 0), (math.nan, 0), (0, math.nan))
+    try:
+        less, more, tie, enters, leaves = (outcome(test, {new: a, old: b}) for a, b in cases)
+    except KeyError:  # it tests something else too
+        return None
+    if new.type.is_int:
+        enters = leaves = False
+    if less == more or (enters and leaves):
+        return None
+    return ("min" if less else "max") + "!" * enters + "?" * leaves, tie
 
 
 def in_parts(loop: Loop, facts: Facts) -> tuple[Loop, list[Reduction]]:

@@ -8,7 +8,7 @@ from ..arith.interval import ANYTHING
 from ..arith.poly import Poly
 from ..arith.positions import descend, inside_out, map_loops
 from ..arith.steps import fresh, unless_empty
-from ..ir.expr import TRUE, Expr, Op, Var, nodes
+from ..ir.expr import TRUE, Expr, Op, Var, nodes, select, substitute
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt, Store
 from ..ir.walk import accesses, bound_in, find, operands, outputs, walk, written_regions
 
@@ -137,3 +137,28 @@ def _carry(
         else:
             out.append(stmt)
     return out, value
+
+
+def carry_best_elements(block: Block, facts: Facts) -> Block:
+    """Makes `if x[i] > x[best]: best = i` carry `x[best]` too, and so a plain search for a maximum."""
+    return inside_out(block, facts, _carry_best)
+
+
+def _carry_best(loop: Loop, facts: Facts) -> list[Stmt]:
+    loads = [stmt for stmt in loop.body.stmts if isinstance(stmt, Load)]
+    changing, written = bound_in([loop]), written_regions([loop])
+    for best, init, update in zip(loop.carried, loop.inits, loop.body.results, strict=True):
+        if not (isinstance(update, Op) and update.name == "select" and update.args[2] is best):
+            continue
+        for old in loads:
+            if {var for e in old.index for var in e.free} & changing != {best}:
+                continue
+            first, moved = (tuple(substitute(e, {best: at}) for e in old.index) for at in (init, update.args[1]))
+            new = next((load for load in loads if (load.buffer, load.index) == (old.buffer, moved)), None)
+            start = replace(old, var=old.var.fresh(), index=first)
+            if new and new is not old and old.buffer.region not in written and exists(start, facts):
+                stmts = tuple(stmt for stmt in loop.body.stmts if stmt is not old)
+                body = Block(stmts, (*loop.body.results, select(update.args[0], new.var, old.var)))
+                carried, results = (*loop.carried, old.var), (*loop.results, old.var.fresh())
+                return [start, replace(loop, body=body, carried=carried, inits=(*loop.inits, start.var), results=results)]
+    return [loop]

@@ -5,14 +5,17 @@ from dataclasses import replace
 from functools import reduce
 from itertools import islice
 
+from ..arith.facts import Facts
 from ..ir.expr import Expr, Op, with_args
-from ..ir.stmt import Load, Loop
+from ..ir.stmt import Load, Loop, Stmt
 from ..ir.walk import find, map_expressions
 
 _FEWEST_TAPS, _MOST_TAPS = 6, 200
 
 
-def regroup(loop: Loop) -> Loop:
+def regroup(loop: Loop, facts: Facts) -> list[Stmt]:
+    if loop.jam == 1 or any(inner.carried for inner in find([loop], Loop)):
+        return [loop]
     rows = {load.var: (load.buffer, load.index[:-1]) for load in find([loop], Load)}
     memo: dict[Expr, Expr] = {}
 
@@ -36,4 +39,4 @@ def regroup(loop: Loop) -> Loop:
                 memo[e] = with_args(e, visit)
         return memo[e]
 
-    return replace(loop, body=map_expressions(loop.body, visit))
+    return [replace(loop, body=map_expressions(loop.body, visit))]

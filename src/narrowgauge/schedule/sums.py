@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from ..arith.facts import Facts
 from ..arith.positions import inside_out
-from ..arith.steps import split
-from ..ir.expr import Const, Expr, call, like, select
-from ..ir.stmt import Block, Let, Loop, Stmt
+from ..arith.steps import over, split
+from ..ir.expr import Const, Expr, call, is_index, like, select
+from ..ir.stmt import Block, If, Let, Loop, Stmt
 from ..ir.walk import find, substitute_block
 from .reductions import find_reductions
 
@@ -30,12 +30,18 @@ def _block(loop: Loop, facts: Facts) -> Iterable[Stmt]:
     sums = [r.slots[0] for r in find_reductions(loop) if r.operation == "add"]
     sums = [slot for slot in sums if loop.carried[slot].type.is_float]
     is_tile = len(sums) >= _REGISTER_TILE and loop.carried[sums[0]].lanes > 1
+    is_wide = any(loop.carried[slot].lanes > 1 for slot in sums)
     size = _LONG_BLOCK if is_tile else _BLOCK
-    if not sums or (loop.stop is not None and facts.proves(loop.trips <= size, wish=is_tile)):
+    if not sums or (loop.stop is not None and facts.proves(loop.trips <= size, wish=is_wide and is_index(loop.trips))):
         return [loop]
-    if loop.stop is not None and not find(loop.body.stmts, Loop):
-        loop = split(loop, Const(size))
-    return _compensate(loop, sums)
+    if loop.stop is None or find(loop.body.stmts, Loop):
+        return _compensate(loop, sums)
+    if is_index(loop.trips):
+        return _compensate(split(loop, Const(size)), sums)
+    # The data decide the length, and rows are usually short.
+    short, long = (over(loop, loop.start, loop.end, loop.inits) for _ in range(2))
+    blocked = Block(tuple(_compensate(split(long, Const(size)), sums)), long.results)
+    return [If(loop.trips <= size, Block((short,), short.results), blocked, loop.results)]
 
 
 def _compensate(loop: Loop, sums: list[int]) -> list[Stmt]:

@@ -13,7 +13,7 @@ from ..arith.facts import Facts
 from ..arith.positions import descend, map_loops
 from ..arith.steps import band, counter, fresh, remark
 from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, maximum, minimum, op, product, select
-from ..ir.stmt import Alloc, Block, Buffer, Fault, If, Let, Load, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, If, Let, Load, Loop, Stmt, Store
 from ..ir.types import INT, INT64, UINT64, Type, integer
 from ..ir.walk import find
 from .cost import roughly, work
@@ -99,8 +99,7 @@ def _in_chunks(whole: Loop, facts: Facts, estimate: Expr, threads: Var) -> list[
 
     site = loop.site
     slots = [Buffer("parts", kind, kind.size, (Const(limit),)) for kind in kinds if kind]
-    fault = Fault(-1, MemoryError, (), site)  # slots are small enough for the stack
-    setup += [Alloc(slot, (Const(limit),), False, fault) for slot in slots]
+    setup += [Alloc.own(slot, site) for slot in slots]
     body += [
         Store(slot, (chunk,), var, site) for slot, var in zip(slots, loop.results, strict=True)
     ]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.steps import counter, over, remark, unless_empty
-from ..ir.expr import ZERO, Expr, Var, ceildiv, first_lanes, iota, minimum, shuffle
+from ..ir.expr import ZERO, Expr, Op, Var, ceildiv, first_lanes, iota, minimum, shuffle
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
 from ..ir.walk import bound_in, copy, find, operands
 from .reductions import Reduction, combine, in_parts, starts
@@ -52,10 +52,18 @@ def vector_obstacle(loop: Loop, hopeful: bool) -> str | None:
         e.free & moving for inner in find(body, Loop) for e in (inner.start, inner.stop or ZERO)
     ):
         return "the range of a loop inside it differs between its iterations"
+    if any(map(_is_of_the_word, find(body, Check))):
+        return "its integers may need every bit of a word, and a sign"
     # With one check, the first lane to fail is the first iteration to fail.
     if not hopeful and (len(find(body, Check)) > 1 or find(find(body, Loop), Check)):
         return "its checks must fail in the source's order"
     return None
+
+
+def _is_of_the_word(check: Check) -> bool:
+    """Whether a check is that an integer fits the word at all, rather than some dtype."""
+    is_narrow = isinstance(check.condition, Op) and check.condition.tag is not None
+    return check.fault.kind is OverflowError and not check.values and not is_narrow
 
 
 def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:

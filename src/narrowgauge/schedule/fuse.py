@@ -1,0 +1,40 @@
+"""Fuses a loop that fills an array with the next, which reads it, so that values stay at hand."""
+
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.launch import can_guard
+from ..arith.steps import remark
+from ..ir.stmt import Block, Check, Load, Loop, Stmt
+from ..ir.walk import find, substitute_block, written_regions
+from .dependence import examined
+
+
+def fuse_loops(block: Block, facts: Facts) -> Block:
+    facts, out = facts.fork(), list[Stmt]()
+    for stmt in block.stmts:
+        if isinstance(stmt, Loop):
+            if out and isinstance(out[-1], Loop) and (fused := _fused(out[-1], stmt, facts)):
+                out.pop()
+                stmt = fused
+            if len(find([stmt], Loop)) > 2:
+                stmt = replace(stmt, body=fuse_loops(stmt.body, facts.inside(stmt)))
+        out.append(stmt)
+        facts.step_over(stmt)
+    return Block(tuple(out), block.results)
+
+
+def _fused(first: Loop, second: Loop, facts: Facts) -> Loop | None:
+    """One loop for both, if its iterations are independent, which shows that it means the same."""
+    if not (first.counted and second.counted) or first.carried or second.carried:
+        return None
+    written = written_regions([first])
+    is_read = any(load.buffer.region in written for load in find([second], Load))
+    same = first.start.eq(second.start) & first.end.eq(second.end)
+    if not is_read or find([first], Check) or not can_guard(same):
+        return None
+    body = substitute_block(first.body, {first.var: second.var}).stmts + second.body.stmts
+    fused = replace(second, body=Block(body), promised=False)
+    if examined(fused, facts, strict=True).obstacle or not facts.launch.require(same):
+        return None
+    return remark(fused, f"fused into the loop on line {second.site.line}", first.site)
