@@ -27,8 +27,8 @@ def lower_floats(program: Program, target: Target) -> Program:
         match e:
             case Op("castable", (x,)):
                 low, high = e.tag.limits if e.tag else word_limits(target.word)
-                # Where low - 1 rounds to low, the second test admits low itself.
-                return ((x > low - 1) | x.eq(low)) & (x < high + 1)
+                is_coarse = -low >> (24 if x.type == FLOAT32 else 53)  # low - 1 rounds to low
+                return (x >= low if is_coarse else x > low - 1) & (x < high + 1)
             case Op("math", (x,)) if e.tag in ELEMENTARY and target.fma:
                 return finish(ELEMENTARY[e.tag](x))
         return e

@@ -7,6 +7,7 @@ makes dearer checks and wider lanes needless. If any fails, the exact variant ru
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from ..arith.facts import Facts
 from ..arith.poly import slope
@@ -22,13 +23,14 @@ from ..ir.expr import (
     is_evaluable,
     is_index,
     is_launch,
+    nodes,
     rewriter,
     select,
     substitute,
 )
 from ..ir.stmt import Block, Buffer, Check, Fault, Loop, Program, Stmt, Store
-from ..ir.types import Type, integer
-from ..ir.walk import accesses, bound_in, find, map_expressions, map_statements
+from ..ir.types import BOOL, Type, integer
+from ..ir.walk import accesses, bound_in, expressions, find, map_expressions, map_statements
 from .small_data import bet_on_small_data
 
 
@@ -40,6 +42,7 @@ def hope(program: Program, facts: Facts) -> Program:
         return program
     narrow = integer(facts.launch.target.narrow)
     body = map_expressions(body, rewriter(lambda e: _narrow_conversion(e, narrow), {}))
+    body = map_statements(body, partial(_without_nan_test, {*nodes(*expressions(body.stmts))}, narrow))
     body = inside_out(map_statements(body, _not_from_the_end), facts, _check_the_ends)
     return replace(program, body=bet_on_small_data(simplify(body, facts), facts), hopeful=True)
 
@@ -70,6 +73,15 @@ def _narrow_conversion(e: Expr, narrow: Type) -> Expr:
     return e
 
 
+def _without_nan_test(present: set[Expr], narrow: Type, stmt: Stmt) -> list[Stmt]:
+    """One test will do for a conversion, as it no longer matters how it fails."""
+    match stmt:
+        case Check(Op("eq", (x, same))) if x is same:
+            if (castable := Op("castable", (x,), BOOL, narrow)) in present:
+                return [replace(stmt, condition=castable)]
+    return [stmt]
+
+
 def _subscript(stmt: Stmt) -> tuple[Expr, ...]:
     """The subscript and the extent, if this is a bounds check."""
     is_bounds_check = isinstance(stmt, Check) and stmt.fault.kind is IndexError
@@ -78,9 +90,10 @@ def _subscript(stmt: Stmt) -> tuple[Expr, ...]:
 
 def _not_from_the_end(stmt: Stmt) -> list[Stmt]:
     """Bets that a subscript which comes from data, or from a float, is not negative."""
-    for at in _subscript(stmt)[:1]:
-        if isinstance(stmt, Check) and not (is_index(at) and is_evaluable(at)):
-            return [replace(stmt, condition=at >= 0), stmt]
+    if isinstance(stmt, Check) and _subscript(stmt):
+        at, extent = stmt.values
+        if not (is_index(at) and is_evaluable(at)):
+            return [replace(stmt, condition=(at >= 0) & (at < extent))]
     return [stmt]
 
 

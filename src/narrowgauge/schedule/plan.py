@@ -144,7 +144,7 @@ class _Planner:
         is_heavy = (
             sum(operations(b.stmts, b.results) for s in walk([loop]) for b in blocks(s)) > _HEAVY
         )
-        lanes = target.vector_bytes // max(sizes[0], sizes[-1] // 4, (4 if is_index(loop.trips) else int(__import__('os').environ.get('G',4))) * gathers)
+        lanes = target.vector_bytes // max(sizes[0], sizes[-1] // 4, 4 * gathers)
         is_chain = any(var.type.is_float for child in (loop, *inner) for var in child.carried)
         if is_chain and not gathers and (inner or not is_heavy) and is_index(loop.trips):
             # Four chains hide an addition's latency, unless the loop is too short to fill them.
@@ -153,8 +153,10 @@ class _Planner:
             lanes = lanes if can_guard(is_short) and facts.launch.require(is_short) else chains
         if (trips := Poly.of(loop.trips).constant) is not None:
             lanes = min(lanes, 1 << max(trips - 1, 1).bit_length())
-        masked = target.masks and (bool(inner) or is_heavy or gathers or not is_index(loop.trips))
+        masked = target.masks and (bool(inner) or is_heavy or gathers)
         lanes = min(lanes, 64)
+        if gathers and not is_index(loop.trips):  # a sparse row is short, and idle lanes cost too
+            lanes, masked = max(lanes // 2, 2), False
         # Walking down columns reads memory well only in wide strips.
         if len(inner) == 1 and len(inner[0].carried) == 1 and not is_heavy and not gathers:
             wide = (

@@ -9,7 +9,7 @@ from ..arith.simplify import simplify
 from ..ir.expr import Expr, Var, between, nodes
 from ..ir.stmt import Block, Check, Fault, Load, Loop, Site, Stmt
 from ..ir.types import integer
-from ..ir.walk import blocks, find, map_statements, outputs, walk
+from ..ir.walk import blocks, find, map_statements, outputs, walk, written_regions
 
 # Magnitudes to bet on, as shares of a type's bits, from the safest down.
 _SHARES = (0.96, 0.74, 0.49, 0.36, 0.24)
@@ -18,11 +18,13 @@ _SHARES = (0.96, 0.74, 0.49, 0.36, 0.24)
 def bet_on_small_data(block: Block, facts: Facts) -> Block:
     """Takes the safest bet that removes as many checks as the boldest does."""
     target, overflows = facts.launch.target, _overflow_checks(block)
+    written = written_regions(block.stmts)  # totals kept there may grow as they please
     loads = [load for load in find(block.stmts, Load) if load.var.type.is_int]
     # A test of a bare element is no dearer than the bet would be.
     tested = {e for check in overflows for e in nodes(check.condition) if e.type.is_int}
     suspects = _feeding(block, {var for e in tested - {load.var for load in loads} for var in e.free})
-    wide = {load.var for load in loads if load.buffer.dtype.bits >= target.narrow} & suspects
+    inputs = [load for load in loads if load.buffer.region not in written]
+    wide = {load.var for load in inputs if load.buffer.dtype.bits >= target.narrow} & suspects
     # What a `while` carries has no other bound. A counted loop's sums get theirs from the loads.
     loose = {
         var
