@@ -6,6 +6,7 @@ from typing import NamedTuple
 import core_kernels as core
 import numpy as np
 import tuned_kernels as tuned
+import unseen_kernels as unseen
 
 SIZES = ("small", "cache", "memory")
 
@@ -120,4 +121,37 @@ case(tuned.count_positive, lambda d, n: (d.many_bytes(n), out(1, dtype=np.int64)
      (2003,), (900_001,), (150_000_001,), huge=(3 << 30,))
 case(core.add, lambda d, n: (d.many_bytes(n), d.many_bytes(n), out(n, dtype=np.int8)),
      name="add_int8", large=(1 << 30,), huge=((1 << 31) + 8,))
+
+case(unseen.rms_norm, lambda d, m, n: (d.floats(m, n), d.floats(n), out(m, n)),
+     (37, 53), (131, 1003), (5003, 4001))
+case(unseen.cross_entropy, lambda d, m, n: (d.floats(m, n), d.ints(n, m, dtype=np.int64), out(m)),
+     (37, 53), (251, 1003), (1201, 32_003))
+case(unseen.depthwise, lambda d, c, h, w: (d.floats(c, h, w), d.floats(c, 3, 3), out(c, h, w)),
+     (3, 27, 29), (35, 57, 59), (384, 221, 223))
+case(unseen.space_to_depth, lambda d, c, h, w: (d.floats(c, 2 * h, 2 * w), out(4 * c, h, w)),
+     (3, 13, 15), (13, 45, 47), (48, 317, 319))
+case(unseen.zero_pad, lambda d, c, h, w: (d.floats(c, h, w), out(c, h + 4, w + 4)),
+     (3, 27, 29), (35, 57, 59), (384, 221, 223))
+case(unseen.attention_scores,
+     lambda d, h, n, k: (d.floats(h, n, k), d.floats(h, n, k), out(h, n, n)),
+     (2, 23, 20), (5, 131, 72), (24, 901, 80))
+case(unseen.erode, lambda d, h, w: (d.bytes(h, w), out(h, w, dtype=np.uint8)),
+     (37, 53), (601, 803), (7001, 9003))
+case(unseen.blend,
+     lambda d, h, w: (*(d.bytes(h, w) for _ in range(3)), out(h, w, dtype=np.uint8)),
+     (37, 53), (451, 603), (6001, 7003))
+case(unseen.halve, lambda d, h, w: (d.bytes(2 * h, 2 * w), out(h, w, dtype=np.uint8)),
+     (37, 53), (401, 503), (5001, 6003))
+case(unseen.take_along_rows,
+     lambda d, m, n, k: (d.floats(m, n), d.ints(n, m, k, dtype=np.int64), out(m, k)),
+     (37, 53, 21), (201, 403, 301), (8001, 2003, 1001))
+case(unseen.wave_step, lambda d, h, w: (d.floats(h + 4, w + 4), d.floats(h, w), *like(d, h, w)),
+     (37, 53), (201, 303), (3001, 3503))
+case(unseen.requantize,
+     lambda d, m, n: (d.ints(30_000, m, n, low=-30_000), d.ints(400, n), out(m, n, dtype=np.int8)),
+     (37, 53), (301, 771), (30_001, 1003))
+case(unseen.column_variance, lambda d, m, n: (d.floats(m, n), out(n)),
+     (37, 53), (601, 403), (40_001, 1003))
+case(unseen.csr_matmul, lambda d, n, k, w: (*d.sparse(n, k), *like(d, n, w)),
+     (53, 5, 19), (1003, 11, 101), (100_003, 13, 131))
 # fmt: on

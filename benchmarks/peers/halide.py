@@ -139,6 +139,40 @@ def sobel(plan, a):
     return plan.rows(defined(hl.u8(hl.min(hl.abs(across) + hl.abs(down), 255)), x, y), 64)
 
 
+def depthwise(plan, a, w):
+    padded = hl.BoundaryConditions.constant_exterior(a, 0)
+    taps = (padded[x + i - 1, y + j - 1, z] * w[i, j, z] for j in range(3) for i in range(3))
+    return plan.rows(defined(sum(taps), x, y, z))
+
+
+def erode(plan, a):
+    edge = hl.BoundaryConditions.repeat_edge(a)
+    columns = defined(hl.min(edge[x, y - 1], edge[x, y], edge[x, y + 1]), x, y)
+    f = plan.rows(defined(hl.min(columns[x - 1, y], columns[x, y], columns[x + 1, y]), x, y), 64)
+    columns.compute_at(f, yi).vectorize(x, plan.most(0, 32))
+    return f
+
+
+def blend(plan, front, back, alpha):
+    weight = hl.u16(alpha[x, y])
+    mixed = hl.u16(front[x, y]) * weight + hl.u16(back[x, y]) * (255 - weight)
+    return plan.rows(defined(hl.u8((mixed + 127) // 255), x, y), 64)
+
+
+def halve(plan, a):
+    total = sum(hl.u16(a[2 * x + i, 2 * y + j]) for j in (0, 1) for i in (0, 1))
+    return plan.rows(defined(hl.u8((total + 2) >> 2), x, y), 64)
+
+
+def wave_step(plan, u, before, speed):
+    def ring(d):
+        return u[x + 2 - d, y + 2] + u[x + 2 + d, y + 2] + u[x + 2, y + 2 - d] + u[x + 2, y + 2 + d]
+
+    here = u[x + 2, y + 2]
+    bend = hl.f32(4 / 3) * ring(1) - hl.f32(1 / 12) * ring(2) - 5 * here
+    return plan.rows(defined(2 * here - before[x, y] + speed[x, y] * bend, x, y))
+
+
 def prepare(name, case, arguments):
     if name not in globals():
         return None

@@ -128,6 +128,69 @@ def count_positive(x, out):
     return torch.count_nonzero(x > 0)
 
 
+def rms_norm(x, gain, out):
+    return F.rms_norm(x, x.shape[1:], gain, 1e-6)
+
+
+def cross_entropy(x, labels, out):
+    return F.cross_entropy(x, labels, reduction="none")
+
+
+def depthwise(x, w, out):
+    return F.conv2d(x[None], w[:, None], padding=1, groups=len(w))
+
+
+def space_to_depth(x, out):
+    return torch.ops.aten.pixel_unshuffle(x, 2)
+
+
+def zero_pad(x, out):
+    return F.pad(x, (2, 2, 2, 2))
+
+
+def attention_scores(q, k, out):
+    return torch.baddbmm(out, q, k.mT, beta=0, alpha=0.125, out=out)
+
+
+def erode(x, out):
+    x = F.pad(x[None], (1, 1, 1, 1), mode="replicate")[0]
+    x = torch.minimum(torch.minimum(x[:-2], x[1:-1]), x[2:])
+    return torch.minimum(torch.minimum(x[:, :-2], x[:, 1:-1]), x[:, 2:], out=out)
+
+
+def blend(front, back, alpha, out):
+    alpha = alpha.int()
+    return out.copy_((front * alpha + back * (255 - alpha) + 127) // 255)
+
+
+def halve(x, out):
+    rows = x[::2].short() + x[1::2]
+    return out.copy_((rows[:, ::2] + rows[:, 1::2] + 2) >> 2)
+
+
+def take_along_rows(x, ids, out):
+    return torch.gather(x, 1, ids, out=out)
+
+
+def wave_step(u, before, speed, out):
+    here = u[2:-2, 2:-2]
+    near = u[1:-3, 2:-2] + u[3:-1, 2:-2] + u[2:-2, 1:-3] + u[2:-2, 3:-1]
+    far = u[:-4, 2:-2] + u[4:, 2:-2] + u[2:-2, :-4] + u[2:-2, 4:]
+    return torch.addcmul(2 * here - before, speed, 4 / 3 * near - far / 12 - 5 * here, out=out)
+
+
+def requantize(x, multiplier, out):
+    return out.copy_(((x * multiplier + 32768) >> 16).clamp(-128, 127))
+
+
+def column_variance(x, out):
+    return torch.mean((x - x.mean(0)).square(), 0, out=out)
+
+
+def csr_matmul(starts, columns, values, x, out):
+    return torch.mm(_sparse(starts, columns, values), x, out=out)
+
+
 def tensors(arguments):
     """None if an array has a negative stride, which torch cannot take."""
     if any(min(getattr(arg, "strides", (0,))) < 0 for arg in arguments):

@@ -6,7 +6,7 @@ import torch
 
 from . import torch as eager
 
-_LIBRARY_CALLS = {"csr_matvec", "histogram"}  # which it cannot trace
+_LIBRARY_CALLS = {"csr_matvec", "csr_matmul", "histogram"}  # which it cannot trace
 
 
 def prepare(name, case, arguments):

@@ -32,7 +32,7 @@ class Target:
     word: int = 64  # the width of an address, and the most that a kernel's integer may need
     typical: int = 16  # a guard that caps sizes below this would fail too often to be worth it
     grain: int = 1 << 14  # the least work, in scalar operations, to hand to a thread
-    hot: int = 1 << 12  # the fewest iterations for which a launch is worth a variant of its own
+    hot: int = 1 << 10  # the fewest iterations for which a launch is worth a variant of its own
 
 
 @cache

@@ -108,7 +108,9 @@ class Access:
         if self.is_plain:
             value = f.let(f"load {self.type}, ptr {self.pointer}, align 1{self.notes}")
         elif self.picks is None:
-            value = {"window": self.from_window, "table": self.from_table}.get(self.access.permutes, self.gather)()
+            value = {"window": self.from_window, "table": self.from_table}.get(
+                self.access.permutes, self.gather
+            )()
         else:
             length, mask = self.run(whole=True)
             run = vector_of(self.scalar, length)
@@ -131,9 +133,18 @@ class Access:
         if self.lanes != 64:
             return self.gather()
         picks = f"{self.type} {self.values.convert(self.values.get(offsets), offsets.type, integer(8), 64)}"
-        places = (f.let(f"getelementptr i8, ptr {self.scalar_pointer}, i64 {at}") for at in range(0, 256, 64))
-        a, b, c, d = (f"{self.type} " + f.let(f"load {self.type}, ptr {p}, align 1{self.notes}") for p in list(places))
-        low, high = (f.call(self.type, "llvm.x86.avx512.vpermi2var.qi.512", x, picks, y) for x, y in ((a, b), (c, d)))
+        places = (
+            f.let(f"getelementptr i8, ptr {self.scalar_pointer}, i64 {at}")
+            for at in range(0, 256, 64)
+        )
+        a, b, c, d = (
+            f"{self.type} " + f.let(f"load {self.type}, ptr {p}, align 1{self.notes}")
+            for p in list(places)
+        )
+        low, high = (
+            f.call(self.type, "llvm.x86.avx512.vpermi2var.qi.512", x, picks, y)
+            for x, y in ((a, b), (c, d))
+        )
         is_high = f.let(f"icmp slt {picks}, zeroinitializer")
         return f.let(f"select <64 x i1> {is_high}, {self.type} {high}, {self.type} {low}")
 

@@ -244,7 +244,9 @@ class Body(Values):
         self.mask, last = outer, f.label
         f.branch(again, head, after)
         if not _is_worth_unrolling(loop):
-            f.lines[-1] += f", !llvm.loop {f.module.node(f'distinct !{{!self, {self.unit.rolled}}}')}"
+            f.lines[-1] += (
+                f", !llvm.loop {f.module.node(f'distinct !{{!self, {self.unit.rolled}}}')}"
+            )
         f.lines[place:place] = [
             f"  {name} = phi {type} [{first}, %{before}], [{later}, %{last}]"
             for name, (type, first, later) in zip(names, phis, strict=False)

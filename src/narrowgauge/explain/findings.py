@@ -158,7 +158,9 @@ def _checks(block: Block, loop: Loop | None) -> Iterator[Finding]:
             when = f"in the loop on line {loop.site.line}" if loop else "once"
             what = f"{fault.kind.__name__}: {'…'.join(fault.message)}"
             if fault.number < 0:
-                what = f"a bet that {fault.message[0]}; if it is lost, the exact variant runs instead"
+                what = (
+                    f"a bet that {fault.message[0]}; if it is lost, the exact variant runs instead"
+                )
             yield Finding(fault.site, "check", f"{when}, {what}")
         for inner in blocks(stmt):
             yield from _checks(inner, stmt if isinstance(stmt, Loop) else loop)

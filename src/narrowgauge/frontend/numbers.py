@@ -56,7 +56,9 @@ def convert(b: Builder, e: Expr, type: Type, what: str = "") -> Expr:
     if type.bits:
         low, high = type.limits
         # The dtype's test is the stricter, so a sum needs no test of its own.
-        terms = e.args if isinstance(e, Op) and e.name in ("add", "sub") and b.is_unchecked(e) else (e,)
+        terms = (
+            e.args if isinstance(e, Op) and e.name in ("add", "sub") and b.is_unchecked(e) else (e,)
+        )
         for term in terms:
             b.exact(term)
         b.draft.checked.add(e)

@@ -9,7 +9,10 @@ from ..ir.types import DTYPES
 def without_widening(condition: Expr, facts: Facts) -> Expr:
     """The same condition, over the wrapped sum if it says that a sum or difference fits a dtype."""
     match condition:
-        case Op("and", (Op("le", (Const(low), Op("add" | "sub") as total)), Op("le", (same, Const(high))))) if same is total:
+        case Op(
+            "and",
+            (Op("le", (Const(low), Op("add" | "sub") as total)), Op("le", (same, Const(high)))),
+        ) if same is total:
             limits = low, high
         case Op("le", (Op("add") as total, Const(high))):
             limits = 0, high

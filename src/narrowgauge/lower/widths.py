@@ -238,7 +238,9 @@ class Widths:
                 return replace(stmt, index=self.offsets(stmt), value=value)
             case Check():
                 check = replace(
-                    stmt, condition=self.value(without_widening(stmt.condition, self.facts)), values=self.reported(stmt.values)
+                    stmt,
+                    condition=self.value(without_widening(stmt.condition, self.facts)),
+                    values=self.reported(stmt.values),
                 )
                 self.facts.assume(stmt.condition)
                 return check

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from ..arith.facts import Facts
 from ..arith.induction import infer_ranges
@@ -11,7 +10,6 @@ from ..arith.positions import LoopRule, descend, inside_out, map_loops
 from ..arith.simplify import simplify
 from ..ir.stmt import Block, Loop, Program, Stmt
 from ..ir.walk import find
-from .align import align_stores
 from .borders import split_borders
 from .cost import iterations
 from .dependence import mark_independent
@@ -26,6 +24,7 @@ from .private import privatise
 from .registers import carry_best_elements, hoist_invariants, promote_elements
 from .regroup import regroup
 from .specialise import specialise
+from .stream import stream_stores
 from .sums import block_sums
 from .threads import use_threads
 from .unflatten import unflatten
@@ -73,7 +72,7 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
         yield "hope", (program := hope(program, facts))
     after(mark_independent, strict)
     private = privatise(program.body, facts, program.threads, strict)
-    if any(loop.threads for loop in find(private.stmts, Loop)):
+    if _outline(private) != _outline(program.body):
         program = replace(program, body=mark_independent(private, facts, strict))
     after(collapse)
     after(hoist_invariants)
@@ -82,7 +81,7 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
         after(inside_out, regroup)
     yield "threads", after(use_threads, program.threads)
     after(_in_vector_loops, split_borders)
-    yield "borders", after(_in_vector_loops, partial(align_stores, program=program))
+    yield "borders", after(stream_stores, program)
     after(_in_vector_loops, vectorize)
     yield "vectors", after(simplify)
     after(inside_out, pack)

@@ -75,7 +75,11 @@ def offset(access: Load | Store) -> Expr:
 
 def step(access: Load | Store, var: Var, varying: set[Var]) -> float | None:
     """How many elements an access moves when `var` advances, if that is a constant on average."""
-    if isinstance(access, Load) and access.permutes and not any(e.free & (varying | {var}) for e in access.index[:-1]):
+    if (
+        isinstance(access, Load)
+        and access.permutes
+        and not any(e.free & (varying | {var}) for e in access.index[:-1])
+    ):
         return 1.0 if access.index[-1].free & varying else 0.0
     total = 0.0
     for subscript, stride in zip(access.index, strides(access), strict=True):

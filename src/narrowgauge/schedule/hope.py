@@ -42,7 +42,9 @@ def hope(program: Program, facts: Facts) -> Program:
         return program
     narrow = integer(facts.launch.target.narrow)
     body = map_expressions(body, rewriter(lambda e: _narrow_conversion(e, narrow), {}))
-    body = map_statements(body, partial(_without_nan_test, {*nodes(*expressions(body.stmts))}, narrow))
+    body = map_statements(
+        body, partial(_without_nan_test, {*nodes(*expressions(body.stmts))}, narrow)
+    )
     body = inside_out(map_statements(body, _not_from_the_end), facts, _check_the_ends)
     return replace(program, body=bet_on_small_data(simplify(body, facts), facts), hopeful=True)
 
@@ -85,7 +87,9 @@ def _without_nan_test(present: set[Expr], narrow: Type, stmt: Stmt) -> list[Stmt
 def _subscript(stmt: Stmt) -> tuple[Expr, ...]:
     """The subscript and the extent, if this is a bounds check."""
     is_bounds_check = isinstance(stmt, Check) and stmt.fault.kind is IndexError
-    return stmt.values if isinstance(stmt, Check) and is_bounds_check and len(stmt.values) == 2 else ()
+    return (
+        stmt.values if isinstance(stmt, Check) and is_bounds_check and len(stmt.values) == 2 else ()
+    )
 
 
 def _not_from_the_end(stmt: Stmt) -> list[Stmt]:

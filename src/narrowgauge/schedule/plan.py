@@ -34,7 +34,9 @@ def _as_table(load: Stmt, facts: Facts) -> Stmt:
     """Marks a lookup of a byte among 256, which fit in four registers."""
     if isinstance(load, Load) and facts.launch.target.byte_tables and load.buffer.dtype.size == 1:
         match load.index, load.buffer.shape, strides(load):
-            case (*rows, Var(limits=(0, 255))), (*_, extent), (*_, Const(1)) if all(map(is_launch, rows)):
+            case (*rows, Var(limits=(0, 255))), (*_, extent), (*_, Const(1)) if all(
+                map(is_launch, rows)
+            ):
                 if facts.proves(extent >= 256, wish=True):
                     return replace(load, permutes="table")
     return load
@@ -193,7 +195,9 @@ def _vector_cost(loop: Loop, within: Loop) -> float:
         else:
             cost = max(abs(rate), 1.0) if rate else 0.5
         # A gather that an outer one of these loops repeats is packed once, and then contiguous.
-        repeated = len(around) == 2 and not any(e.free & (bound_in(around[:1]) - {around[1].var}) for e in access.index)
+        repeated = len(around) == 2 and not any(
+            e.free & (bound_in(around[:1]) - {around[1].var}) for e in access.index
+        )
         if repeated and isinstance(access, Load) and cost > 1 and not find(around[:1], Check):
             cost = 1 + cost / _DEPTH
         total += cost * _DEPTH ** len(around)

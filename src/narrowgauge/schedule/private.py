@@ -1,4 +1,9 @@
-"""Runs histograms and scatter-adds on threads, each adding into a private copy of the table."""
+"""Speeds up histograms and scatter-adds: loops that only ever add to the elements of a table.
+
+Each thread adds into a private copy, and the copies are merged. For integers, one look at the
+table beforehand shows that no running total can overflow, whatever the order. If it does not,
+the loop runs as written, and raises where the source would.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,9 +27,9 @@ from ..ir.expr import (
     product,
     select,
 )
-from ..ir.stmt import Alloc, Block, Buffer, Check, If, Load, Loop, Stmt, Store
-from ..ir.types import BOOL, INT64, Type
-from ..ir.walk import accesses, blocks, find, map_statements, operands, substitute_block, walk
+from ..ir.stmt import Alloc, Block, Buffer, Check, If, Load, Loop, Site, Stmt, Store
+from ..ir.types import BOOL, INT64
+from ..ir.walk import accesses, blocks, expressions, find, map_statements, substitute_block
 from .cost import iterations
 from .dependence import examined
 
@@ -36,158 +41,140 @@ def privatise(block: Block, facts: Facts, threads: Var, strict: bool) -> Block:
         stores = find([loop], Store)
         if not loop.obstacle or loop.carried or len({store.buffer for store in stores}) != 1:
             return [loop]
-        table = stores[0].buffer
-        updates = _updates(loop, table)
-        if not updates or not table.shape or table.tangled or (strict and table.dtype.is_float):
+        table, launch = stores[0].buffer, here.launch
+        if not table.shape or table.tangled or (strict and table.dtype.is_float):
             return [loop]
-        without = map_statements(loop.body, lambda stmt: [] if stmt in stores else [stmt])
-        if examined(replace(loop, body=without), here, strict).obstacle:
+        unchecked = replace(loop, body=_without(loop.body, _range_checks(loop)))
+        terms = _terms(unchecked, table)
+        rest = replace(loop, body=_without(unchecked.body, stores))
+        if not terms or examined(rest, here, strict).obstacle:
             return [loop]
         total, size = iterations([loop], here), product(table.shape)
-        worth = (threads > 1) & (total >= (size + here.launch.target.grain) * threads)
-        reach = _reach(loop, updates, here) if table.dtype.is_int else ZERO
-        if reach is None or not here.launch.require(worth):
+        reach = _reach([loop], terms, here) if table.dtype.is_int else None
+        if table.dtype.is_int:
+            room = min(table.dtype.limits[1], INT64.limits[1]) // 2
+            if not reach or not here.nonnegative(-reach + room, wish=True):
+                return [loop]
+        if launch.require((threads > 1) & (total >= (size + launch.target.grain) * threads)):
+            fast: Stmt = If(loop.start < loop.end, _with_copies(unchecked, table, threads))
+        elif reach and launch.require(total >= size * 4):
+            fast = over(unchecked, loop.start, loop.end, ())
+        else:
             return [loop]
-        falls = table.dtype.is_int and any(
-            here.interval(term)[0] < 0 for _, term in updates.values()
-        )
-        return _with_copies(loop, table, updates, threads, reach, falls)
+        if not reach:
+            return [fast]
+        low, high = table.dtype.limits
+        falls = any(here.interval(term)[0] < 0 for term in terms.values())
+        survey = _all_between(table, reach.expr * falls + low, high - reach.expr, loop.site)
+        return [*survey.stmts, If(survey.results[0], Block((fast,)), Block((loop,)))]
 
     return map_loops(block, facts, visit)
 
 
-def _updates(loop: Loop, table: Buffer) -> dict[Store, tuple[Load, Expr]]:
-    """Each store to the table with the load that it adds to and what it adds, if all are such."""
-    near = [access for access in accesses([loop]) if access.buffer.region is table.region]
-    found = {}
-    for load, store in zip(near[::2], near[1::2], strict=False):
-        if not (isinstance(load, Load) and isinstance(store, Store) and load.buffer is table):
-            return {}
-        match store.value:
-            case Op("add" | "sub" as name, (old, term)) if (
-                old is load.var and load.index == store.index
-            ):
-                found[store] = load, term if name == "add" else -term
-            case _:
-                return {}
-        for stmt in walk([loop]):
-            is_its_check = isinstance(stmt, Check) and _is_range_check(stmt, store)
-            if (
-                stmt is not store
-                and not is_its_check
-                and any(load.var in e.free for e in operands(stmt))
-            ):
-                return {}
-        results = [e for stmt in walk([loop]) for block in blocks(stmt) for e in block.results]
-        results += (inner.until for inner in find([loop], Loop))
-        if load.var in term.free or any(load.var in e.free for e in results):
-            return {}
-    return found if 2 * len(found) == len(near) else {}
+def _without(block: Block, unwanted: Iterable[Stmt]) -> Block:
+    dropped = set(unwanted)
+    return map_statements(block, lambda stmt: [] if stmt in dropped else [stmt])
 
 
-def _is_range_check(check: Check, store: Store) -> bool:
-    """Whether a check only tests that the stored sum fits its dtype, or the wider word."""
-    low, high = store.buffer.dtype.limits
-    for part in conjuncts(check.condition):
-        match part:
-            case Op("le", (Const(limit), value)) if value is store.value and limit <= low:
-                continue
-            case Op("le", (value, Const(limit))) if value is store.value and limit >= high:
-                continue
+def _range_checks(loop: Loop) -> list[Check]:
+    """The checks that only test that a stored value fits its dtype, or the wider word."""
+
+    def is_range_test(test: Expr, store: Store) -> bool:
+        low, high = store.buffer.dtype.limits
+        match test:
+            case Op("le", (Const(limit), value)):
+                return value is store.value and limit <= low
+            case Op("le", (value, Const(limit))):
+                return value is store.value and limit >= high
         return False
-    return True
+
+    stores = [store for store in find([loop], Store) if store.buffer.dtype.is_int]
+    return [
+        check
+        for check in find([loop], Check)
+        if any(all(is_range_test(t, store) for t in conjuncts(check.condition)) for store in stores)
+    ]
 
 
-def _reach(loop: Loop, updates: dict[Store, tuple[Load, Expr]], facts: Facts) -> Expr | None:
+def _terms(loop: Loop, table: Buffer) -> dict[Store, Expr]:
+    """What each store adds to its element, if the table is used for nothing else."""
+    near = [access for access in accesses([loop]) if access.buffer.region is table.region]
+    terms = {}
+    for load, store in zip(near[::2], near[1::2], strict=False):
+        match load, store:
+            case Load(old, buffer, index), Store(_, _, Op("add" | "sub" as name, (first, term))):
+                uses = [e for e in expressions([loop]) if old in e.free]
+                is_update = buffer is table and index == store.index and first is old
+                if is_update and uses == [store.value] and old not in term.free:
+                    terms[store] = term if name == "add" else -term
+    return terms if 2 * len(terms) == len(near) else {}
+
+
+def _reach(stmts: Iterable[Stmt], terms: dict[Store, Expr], facts: Facts) -> Poly | None:
     """How far all the updates together can move one element."""
-
-    def within(stmts: Iterable[Stmt], here: Facts) -> Poly | None:
-        total = Poly.of(0)
-        for stmt in stmts:
-            if isinstance(stmt, Store):
-                size = magnitude(here.interval(updates[stmt][1]))
-                total += min(size, 1 << 64)
-            for block in blocks(stmt):
-                inner = within(block.stmts, here.inside(stmt) if isinstance(stmt, Loop) else here)
-                times: Poly | None = Poly.of(1)
-                if isinstance(stmt, Loop):
-                    times = None if stmt.stop is None else here.highest(maximum(stmt.trips, 0))
-                if inner is None or (inner.terms and times is None):
-                    return None
-                total += inner * (times or 0)
-        return total
-
-    reach = within([loop], facts)
-    limit = min(next(iter(updates)).buffer.dtype.limits[1], INT64.limits[1]) // 2
-    return reach.expr if reach and facts.nonnegative(-reach + limit, wish=True) else None
+    total = Poly.of(0)
+    for stmt in stmts:
+        if isinstance(stmt, Store):
+            total += min(magnitude(facts.interval(terms[stmt])), 1 << 64)
+        times: Poly | None = Poly.of(1)
+        inside = facts
+        if isinstance(stmt, Loop):
+            times = None if stmt.stop is None else facts.highest(maximum(stmt.trips, 0))
+            inside = facts.inside(stmt)
+        for block in blocks(stmt):
+            inner = _reach(block.stmts, terms, inside)
+            if inner is None or (inner.terms and times is None):
+                return None
+            total += inner * (times or 0)
+    return total
 
 
-def _with_copies(
-    loop: Loop,
-    table: Buffer,
-    updates: dict[Store, tuple[Load, Expr]],
-    threads: Var,
-    reach: Expr,
-    falls: bool,
-) -> list[Stmt]:
+def _element(buffer: Buffer) -> Var:
+    limits = buffer.dtype.limits if buffer.dtype.is_int else ANYTHING
+    return Var(buffer.name + "_", buffer.dtype.value, limits=limits)
+
+
+def _all_between(table: Buffer, low: Expr, high: Expr, site: Site) -> Block:
+    """Whether every element lies in a range."""
+    axes = [(counter("k"), extent, Var("is_safe", BOOL)) for extent in table.shape or ()]
+    value, index = _element(table), tuple(var for var, _, _ in axes)
+    block = Block((Load(value, table, index, site),), (axes[-1][2] & between(low, value, high),))
+    for at, (var, extent, flag) in reversed(list(enumerate(axes))):
+        first, result = axes[at - 1][2] if at else TRUE, flag.fresh()
+        block = Block(
+            (Loop(var, ZERO, extent, block, site, (flag,), (first,), (result,)),), (result,)
+        )
+    return block
+
+
+def _with_copies(loop: Loop, table: Buffer, threads: Var) -> Block:
     assert table.shape
-    site, dtype = loop.site, table.dtype
-    wide: Type = INT64 if dtype.is_int else dtype
+    site, dtype = loop.site, INT64 if table.dtype.is_int else table.dtype
     shape = (threads, *table.shape[:-1], table.shape[-1] + _PADDING)
-    copies, chunk = Buffer(table.name + ".copies", wide, wide.size, shape), counter("chunk")
-    loads = {load for load, _ in updates.values()}
+    copies, chunk = Buffer(table.name + ".copies", dtype, dtype.size, shape), counter("chunk")
 
     def redirect(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Check) and any(_is_range_check(stmt, store) for store in updates):
-            return []
         if isinstance(stmt, Load | Store) and stmt.buffer is table:
             return [replace(stmt, buffer=copies, index=(chunk, *stmt.index))]
         return [stmt]
 
-    def loaded(buffer: Buffer) -> Var:
-        return Var(
-            table.name + "_", dtype.value, limits=buffer.dtype.limits if dtype.is_int else ANYTHING
-        )
-
-    widened = {load.var: loaded(copies) for load in loads}
+    widened = {load.var: _element(copies) for load in find([loop], Load) if load.buffer is table}
     body = substitute_block(map_statements(loop.body, redirect), widened)
     share = (loop.trips - 1) // threads + 1
     start = loop.start + chunk * share
     part = over(replace(loop, body=body), start, minimum(start + share, loop.end), ())
     part = remark(part, f"on threads, each adding into its own copy of `{table.name}`")
+
     each, at = counter("copy"), tuple(counter("k") for _ in table.shape)
-    before, added = loaded(table), loaded(copies)
-    after = select(added.eq(0), before, before + added)  # an untouched -0.0 keeps its sign
-    merge = Block(
-        (
-            Load(before, table, at, site),
-            Load(added, copies, (each, *at), site),
-            Store(table, at, after, site),
-        )
-    )
+    old, added = _element(table), _element(copies)
+    new = select(added.eq(0), old, old + added)  # an untouched -0.0 keeps its sign
+    loads = Load(old, table, at, site), Load(added, copies, (each, *at), site)
+    merge = Block((*loads, Store(table, at, new, site)))
     ranges = zip((each, *at), (threads, *table.shape), strict=True)
-    fast = (
-        Alloc.own(copies, site, zeroed=True),
-        Loop(chunk, ZERO, threads, Block((part,)), site, threads=True),
-        stacked([Loop(var, ZERO, extent, merge, site) for var, extent in ranges], merge),
-    )
-    if dtype.is_float:
-        return [If(loop.start < loop.end, Block(fast))]
-    # No running total can overflow if every element starts far enough from the dtype's limits.
-    # Otherwise the loop runs as written, and raises where the source would.
-    low, high = dtype.limits
-    index = tuple(counter("k") for _ in table.shape)
-    old, flags = loaded(table), [Var("is_safe", BOOL) for _ in index]
-    is_safe = between(reach * falls + low, old, high - reach)
-    survey = Block((Load(old, table, index, site),), (flags[-1] & is_safe,))
-    for var, extent, flag, first in list(
-        zip(index, table.shape, flags, (TRUE, *flags), strict=False)
-    )[::-1]:
-        result = flag.fresh()
-        survey = Block(
-            (Loop(var, ZERO, extent, survey, site, (flag,), (first,), (result,)),), (result,)
+    return Block(
+        (
+            Alloc.own(copies, site, zeroed=True),
+            Loop(chunk, ZERO, threads, Block((part,)), site, threads=True),
+            stacked([Loop(var, ZERO, extent, merge, site) for var, extent in ranges], merge),
         )
-    return [
-        *survey.stmts,
-        If(survey.results[0] & (loop.start < loop.end), Block(fast), Block((loop,))),
-    ]
+    )

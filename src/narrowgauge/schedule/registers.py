@@ -153,12 +153,25 @@ def _carry_best(loop: Loop, facts: Facts) -> list[Stmt]:
         for old in loads:
             if {var for e in old.index for var in e.free} & changing != {best}:
                 continue
-            first, moved = (tuple(substitute(e, {best: at}) for e in old.index) for at in (init, update.args[1]))
-            new = next((load for load in loads if (load.buffer, load.index) == (old.buffer, moved)), None)
+            first, moved = (
+                tuple(substitute(e, {best: at}) for e in old.index) for at in (init, update.args[1])
+            )
+            new = next(
+                (load for load in loads if (load.buffer, load.index) == (old.buffer, moved)), None
+            )
             start = replace(old, var=old.var.fresh(), index=first)
             if new and new is not old and old.buffer.region not in written and exists(start, facts):
                 stmts = tuple(stmt for stmt in loop.body.stmts if stmt is not old)
                 body = Block(stmts, (*loop.body.results, select(update.args[0], new.var, old.var)))
                 carried, results = (*loop.carried, old.var), (*loop.results, old.var.fresh())
-                return [start, replace(loop, body=body, carried=carried, inits=(*loop.inits, start.var), results=results)]
+                return [
+                    start,
+                    replace(
+                        loop,
+                        body=body,
+                        carried=carried,
+                        inits=(*loop.inits, start.var),
+                        results=results,
+                    ),
+                ]
     return [loop]

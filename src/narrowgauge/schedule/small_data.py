@@ -22,7 +22,9 @@ def bet_on_small_data(block: Block, facts: Facts) -> Block:
     loads = [load for load in find(block.stmts, Load) if load.var.type.is_int]
     # A test of a bare element is no dearer than the bet would be.
     tested = {e for check in overflows for e in nodes(check.condition) if e.type.is_int}
-    suspects = _feeding(block, {var for e in tested - {load.var for load in loads} for var in e.free})
+    suspects = _feeding(
+        block, {var for e in tested - {load.var for load in loads} for var in e.free}
+    )
     inputs = [load for load in loads if load.buffer.region not in written]
     wide = {load.var for load in inputs if load.buffer.dtype.bits >= target.narrow} & suspects
     # What a `while` carries has no other bound. A counted loop's sums get theirs from the loads.
@@ -30,7 +32,9 @@ def bet_on_small_data(block: Block, facts: Facts) -> Block:
         var
         for loop in find(block.stmts, Loop)
         for var in loop.carried
-        if loop.stop is None and var in suspects and not inside(var.limits, integer(target.word).limits)
+        if loop.stop is None
+        and var in suspects
+        and not inside(var.limits, integer(target.word).limits)
     }
 
     def bet(share: float, here: Facts) -> Block:
@@ -48,7 +52,10 @@ def bet_on_small_data(block: Block, facts: Facts) -> Block:
                 [small(values[at], target.word, stmt.site) for at in slots]
                 for values in (stmt.inits, stmt.body.results)
             )
-            return [*before, replace(stmt, body=Block((*stmt.body.stmts, *after), stmt.body.results))]
+            return [
+                *before,
+                replace(stmt, body=Block((*stmt.body.stmts, *after), stmt.body.results)),
+            ]
 
         return simplify(infer_ranges(map_statements(block, guarded), here), here)
 

@@ -32,7 +32,10 @@ def _block(loop: Loop, facts: Facts) -> Iterable[Stmt]:
     is_tile = len(sums) >= _REGISTER_TILE and loop.carried[sums[0]].lanes > 1
     is_wide = any(loop.carried[slot].lanes > 1 for slot in sums)
     size = _LONG_BLOCK if is_tile else _BLOCK
-    if not sums or (loop.stop is not None and facts.proves(loop.trips <= size, wish=is_wide and is_index(loop.trips))):
+    if not sums or (
+        loop.stop is not None
+        and facts.proves(loop.trips <= size, wish=is_wide and is_index(loop.trips))
+    ):
         return [loop]
     if loop.stop is None or find(loop.body.stmts, Loop):
         return _compensate(loop, sums)
