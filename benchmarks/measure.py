@@ -49,8 +49,7 @@ def prepare(tool, name, size):
     result = run()
     first = time.perf_counter() - start
     output = result if hasattr(result, "shape") else arguments[-1]
-    size = sum(arg.nbytes for arg in arguments if isinstance(arg, np.ndarray))
-    return run, {"first": first, "output": fingerprint(output), "bytes": size}
+    return run, {"first": first, "output": fingerprint(output)}
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def measure(tools, job, rounds):
     found = {name: row for group in groups for name, row in take_turns(group, job, rounds).items()}
     expected = found["ours"]["output"]
     for name, row in found.items():
-        if not np.allclose(row.pop("output"), expected, rtol=2e-3, atol=2e-3):
+        if name != "roof" and not np.allclose(row.pop("output"), expected, rtol=2e-3, atol=2e-3):
             raise SystemExit(f"{job}: {name} and narrowgauge give different results")
     return found
 
@@ -64,7 +64,7 @@ def measure(tools, job, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="kernels, groups, sizes or KERNEL:SIZE to run")
-    parser.add_argument("--tools", default=",".join(("ours_64", *PEERS)))
+    parser.add_argument("--tools", default=",".join(("ours_64", "roof", *PEERS)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="where to draw the ratios")
     options = parser.parse_args()

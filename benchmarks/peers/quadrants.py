@@ -30,6 +30,8 @@ def prepare(name, case, arguments):
     arrays = [arg for arg in arguments if isinstance(arg, np.ndarray)]
     if any(array.size >= 1 << 31 or not array.flags.c_contiguous for array in arrays):
         return None
+    if name == "erode":  # `min` of two uint8 values aborts the process
+        return None
     if name not in _compiled:
         definition, parallel = parsed(case)
         for parameter, arg in zip(definition.args.args, arguments, strict=True):
