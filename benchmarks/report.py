@@ -60,10 +60,10 @@ def report(results, chart):
         lines.append([job, f"{row['ours']['seconds'] * 1e6:,.1f}", *cells, share])
     table(["case", "µs", "fastest peer", *titles, "of roof"], lines)
 
-    # Later sizes of a kernel may reuse its first variant.
-    firsts = list({job.split(":")[0]: row for job, row in reversed(results.items())}.values())
+    # At the larger sizes a first call is mostly page faults.
+    firsts = [row for job, row in results.items() if job.endswith(("small", "cache"))]
     lines = []
-    for tool in ("ours", *(tool for tool in tools if tool in PEERS)):
+    for tool in ("ours", *(tool for tool in tools if tool in PEERS)) if firsts else ():
         pairs = [(row[tool]["first"], row["ours"]["first"]) for row in firsts if tool in row]
         middle, longest = (f"{f(p[0] for p in pairs) * 1e3:,.0f}" for f in (statistics.median, max))
         lines.append(

@@ -25,7 +25,7 @@ _ALONE = ("large", "huge")  # sizes of which memory holds one copy at a time
 class Tool:
     def __init__(self, name, cache):
         command = [sys.executable, Path(__file__).with_name("measure.py"), name]
-        caches = dict.fromkeys(("NARROWGAUGE_CACHE", "TORCHINDUCTOR_CACHE_DIR"), f"{cache}/{name}")
+        caches = dict.fromkeys(("NARROWGAUGE_CACHE", "TORCHINDUCTOR_CACHE_DIR"), cache)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.name = name
         self.process = subprocess.Popen(command, env=os.environ | caches, **pipes)

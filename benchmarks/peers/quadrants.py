@@ -10,7 +10,6 @@ import quadrants as qd
 from .rewriting import imported, parsed
 
 qd.init(arch=qd.cpu, offline_cache=False, log_level=qd.ERROR)
-_compiled = {}
 _HEADER = """
 import quadrants as qd
 
@@ -32,15 +31,13 @@ def prepare(name, case, arguments):
         return None
     if name == "erode":  # `min` of two uint8 values aborts the process
         return None
-    if name not in _compiled:
-        definition, parallel = parsed(case)
-        for parameter, arg in zip(definition.args.args, arguments, strict=True):
-            kind = "qd.types.ndarray()" if isinstance(arg, np.ndarray) else type(arg).__name__
-            parameter.annotation = ast.parse(kind, mode="eval").body
-        for at, node in reversed(list(enumerate(definition.body))):
-            if isinstance(node, ast.For) and node not in parallel:
-                definition.body.insert(at, ast.parse("qd.loop_config(serialize=True)").body[0])
-        text = re.sub(r"np\.(f|i|u)(?:loat|nt|int)(\d+)", r"_\1\2", ast.unparse(definition))
-        source = _HEADER + text.replace("math.", "qd.")
-        _compiled[name] = imported(definition.name, source)
-    return functools.partial(_compiled[name], *arguments)
+    definition, parallel = parsed(case)
+    for parameter, arg in zip(definition.args.args, arguments, strict=True):
+        kind = "qd.types.ndarray()" if isinstance(arg, np.ndarray) else type(arg).__name__
+        parameter.annotation = ast.parse(kind, mode="eval").body
+    for at, node in reversed(list(enumerate(definition.body))):
+        if isinstance(node, ast.For) and node not in parallel:
+            definition.body.insert(at, ast.parse("qd.loop_config(serialize=True)").body[0])
+    text = re.sub(r"np\.(f|i|u)(?:loat|nt|int)(\d+)", r"_\1\2", ast.unparse(definition))
+    source = _HEADER + text.replace("math.", "qd.")
+    return functools.partial(imported(definition.name, source), *arguments)

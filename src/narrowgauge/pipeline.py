@@ -12,7 +12,7 @@ from .arith.facts import Facts
 from .arith.launch import Launch
 from .codegen.guard import emit_admit
 from .codegen.machine import function_attributes
-from .codegen.statements import Unit, emit_run
+from .codegen.statements import emit_run
 from .codegen.text import Module
 from .ir.expr import FALSE, is_index
 from .ir.stmt import Loop, Program
@@ -80,6 +80,6 @@ def compile_variant(
     is_known = all(loop.stop and is_index(loop.trips) for loop in find(proved, Loop))
     is_brief = work(proved, Facts(launch.trial(guarded=False))) < _BRIEF_WORK if is_known else FALSE
     module = Module()
-    emit_run(Unit(module, program, options.strict, function_attributes(options.target)))
+    emit_run(module, program, options.strict, function_attributes(options.target))
     emit_admit(module, source.inputs, launch.guard, launch.refused, is_brief)
     return Compiled(launch, stages, str(module))

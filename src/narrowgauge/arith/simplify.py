@@ -74,7 +74,8 @@ class _Scope:
                 if stmt.value.lanes == stmt.var.lanes:
                     return self.define([stmt.var], [stmt.value])
             case Load():
-                if (known := self.memory.get((stmt.buffer, stmt.index))) is not None:
+                known = self.memory.get((stmt.buffer, stmt.index))
+                if known is not None and not stmt.unmasked:
                     return self.define([stmt.var], [known])
                 if stmt.var.lanes > 1 and all(e.lanes == 1 for e in stmt.index):
                     self.values[stmt.var] = uniform = stmt.var.fresh(lanes=1)

@@ -1,13 +1,11 @@
 """The launch guard in LLVM."""
 
 from collections.abc import Sequence
+from functools import cache, reduce
 
 from ..ir.expr import Const, Expr, Op, Var
-from ..ir.types import BOOL
 from . import abi
-from .text import Module
-
-_CHECKED = {"add": "sadd", "sub": "ssub", "mul": "smul"}
+from .text import FALSE, TRUE, Function, Module, Value, word
 
 
 def emit_admit(
@@ -21,61 +19,47 @@ def emit_admit(
 
     All is computed in 64 bits. A condition counts as false if any step of it overflows.
     """
-    f = module.function("i64 @admit(ptr %inputs)", "noinline optnone")
-    known: dict[Expr, tuple[str, str]] = {}  # each value, and whether it is spoilt
+    f = module.function("admit", "ptr %inputs", "noinline optnone")
 
-    def either(a: str, b: str) -> str:
-        return a if b in ("false", a) else b if a == "false" else f.let(f"or i1 {a}, {b}")
+    def either(a: Value, b: Value) -> Value:
+        return a if b in (FALSE, a) else b if a == FALSE else f.binary("or", a, b)
 
-    def value(e: Expr) -> tuple[str, str]:
+    @cache
+    def value(e: Expr) -> tuple[Value, Value]:
+        """A value, and whether it is spoilt."""
         if isinstance(e, Const):
-            return str(e.value).lower(), "false"
-        if e not in known:
-            known[e] = operation(e) if isinstance(e, Op) else (read(e), "false")
-        return known[e]
+            return word(e.value) if e.type.is_int else TRUE if e.value else FALSE, FALSE
+        if not isinstance(e, Op):
+            return f.load(word(0), f.advance(Value("%inputs", "ptr"), inputs.index(e))), FALSE
+        args, flags = zip(*map(value, e.args), strict=True)
+        result, spoilt = _operation(f, e.name, *args)
+        return result, reduce(either, flags, spoilt)
 
-    def read(var: Expr) -> str:
-        return f.let(
-            f"load i64, ptr {f.let(f'getelementptr i64, ptr %inputs, i64 {inputs.index(var)}')}"
-        )
-
-    def operation(e: Op) -> tuple[str, str]:
-        spoilt, args = "false", []
-        for arg in e.args:
-            name, flag = value(arg)
-            spoilt, args = either(spoilt, flag), [*args, name]
-        type = "i1" if e.args[-1].type == BOOL else "i64"
-        typed, pair = [f"{type} {arg}" for arg in args], f"{type} {', '.join(args)}"
-        match e.name:
-            case "add" | "sub" | "mul":
-                both = f.call("{i64, i1}", f"llvm.{_CHECKED[e.name]}.with.overflow.i64", *typed)
-                result, flag = (f.let(f"extractvalue {{i64, i1}} {both}, {at}") for at in (0, 1))
-                return result, either(spoilt, flag)
-            case "floordiv" | "mod":  # only by positive numbers
-                divisor = f.call("i64", "llvm.smax.i64", typed[1], "i64 1")
-                spoilt = either(spoilt, f.let(f"icmp ne i64 {divisor}, {args[1]}"))
-                sign = f.let(f"ashr {typed[0]}, 63")
-                result = f.let(f"udiv i64 {f.let(f'xor {typed[0]}, {sign}')}, {divisor}")
-                result = f.let(f"xor i64 {result}, {sign}")
-                if e.name == "mod":
-                    result = f.let(f"sub {typed[0]}, {f.let(f'mul i64 {result}, {divisor}')}")
-                return result, spoilt
-            case "min" | "max":
-                return f.call("i64", f"llvm.s{e.name}.i64", *typed), spoilt
-            case "lt" | "le" | "eq":
-                return f.let(f"icmp {'' if e.name == 'eq' else 's'}{e.name} {pair}"), spoilt
-            case "select":
-                return f.let(f"select i1 {args[0]}, {typed[1]}, {typed[2]}"), spoilt
-        return f.let(f"xor {pair}, true" if e.name == "not" else f"{e.name} {pair}"), spoilt
-
-    def fails(condition: Expr) -> str:
+    def fails(condition: Expr) -> Value:
         result, spoilt = value(condition)
-        return either(f.let(f"xor i1 {result}, true"), spoilt)
+        return either(f.binary("xor", result, TRUE), spoilt)
 
-    rejected = "false"
-    for condition in guard:
-        rejected = either(rejected, fails(condition))
-    for condition in refused:
-        rejected = either(rejected, f.let(f"xor i1 {fails(condition)}, true"))
-    length = f.let(f"select i1 {fails(is_brief)}, i64 {abi.LONG}, i64 {abi.BRIEF}")
-    f.do(f"ret i64 {f.let(f'select i1 {rejected}, i64 0, i64 {length}')}")
+    objections = [*map(fails, guard), *(f.binary("xor", fails(wish), TRUE) for wish in refused)]
+    length = f.select(fails(is_brief), word(abi.LONG), word(abi.BRIEF))
+    f.do(f"ret {f.select(reduce(either, objections, FALSE), word(0), length)}")
+
+
+def _operation(f: Function, name: str, *args: Value) -> tuple[Value, Value]:
+    x = args[0]
+    match name:
+        case "add" | "sub" | "mul":
+            both = f.call(f"llvm.s{name}.with.overflow.i64", Value("", "{i64, i1}"), *args)
+            return f.let(f"extractvalue {both}, 0", x), f.let(f"extractvalue {both}, 1", FALSE)
+        case "floordiv" | "mod":  # only by positive numbers; for negative x, x // d == ~(~x // d)
+            d, sign = f.intrinsic("smax", args[1], word(1)), f.binary("ashr", x, 63)
+            result = f.binary("xor", f.binary("udiv", f.binary("xor", x, sign), d), sign)
+            if name == "mod":
+                result = f.binary("sub", x, f.binary("mul", result, d))
+            return result, f.compare("icmp ne", d, args[1])
+        case "min" | "max":
+            return f.intrinsic("s" + name, *args), FALSE
+        case "lt" | "le" | "eq":
+            return f.compare("icmp eq" if name == "eq" else f"icmp s{name}", *args), FALSE
+        case "select":
+            return f.select(*args), FALSE
+    return f.binary("xor", x, TRUE) if name == "not" else f.binary(name, *args), FALSE

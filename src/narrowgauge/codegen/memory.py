@@ -1,11 +1,16 @@
 """Loads and stores in LLVM: of scalars, of runs of elements with shuffles, and gathers."""
 
-from ..ir.expr import Expr
+from functools import partial, reduce
+
 from ..ir.stmt import Load, Store
-from ..ir.types import BOOL, INT64, Type, integer
-from .values import Values, constant, elements, llvm_type, scalar_type, suffix, vector_of
+from ..ir.types import BOOL, INT64, integer
+from . import avx512
+from .conversions import convert, model
+from .expressions import Expressions
+from .text import VOID, Value, elements
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
+_LINE = 64
 
 
 def lanes_of(access: Load | Store) -> int:
@@ -13,218 +18,138 @@ def lanes_of(access: Load | Store) -> int:
 
 
 class Access:
-    """One load or store, under a mask that is None if every lane is on."""
+    """One load or store, under a mask that is None if every lane is on.
+
+    `aliasing` is the metadata that tells LLVM what it cannot overlap.
+    """
 
     def __init__(
-        self, values: Values, access: Load | Store, base: str, mask: str | None, notes: str
+        self, values: Expressions, access: Load | Store, mask: Value | None, aliasing: str
     ) -> None:
-        self.values, self.f, self.access, self.notes = values, values.f, access, notes
-        buffer, pattern = access.buffer, access.pattern
-        self.stored: Type = integer(8, signed=False) if buffer.dtype == BOOL else buffer.dtype
-        self.scalar = scalar_type(self.stored)
-        self.lanes = lanes_of(access)
-        self.mask = None if lanes_of(access) == 1 or access.unmasked else mask
-        self.mask_lanes = self.lanes // (access.merged if isinstance(access, Store) else 1)
-        self.type = vector_of(self.scalar, self.lanes)
-        self.step = f"i{8 * buffer.unit}"
-        self.pointer, self.pointer_type = base, "ptr"
+        self.values, self.f, self.access, self.aliasing = values, values.f, access, aliasing
+        f, buffer, lanes = values.f, access.buffer, lanes_of(access)
+        self.mask = None if lanes == 1 or access.unmasked else mask
+        self.stored = integer(8, signed=False) if buffer.dtype == BOOL else buffer.dtype
+        self.model = model(self.stored, lanes)
+        self.unit = f"i{8 * buffer.unit}"
+        self.base: Value = values.known[buffer]  # with every scalar offset
+        self.offsets: Value | None = None  # of the lanes of a gather or scatter
+        self.picks = [0]  # otherwise, each lane's place in the run of elements from `base`
         for part in access.index:
             if part.lanes == 1:
-                self.advance(f"i64 {values.offset(part)}", 1)
-                continue
-            self.scalar_pointer = self.pointer
-            # An index is extended by its sign, so a narrower signed one can go in as it is.
-            type = part.type if part.type.signed and part.type.bits >= 32 else INT64
-            offset = values.convert(values.get(part), part.type, type, part.lanes)
-            self.advance(f"{llvm_type(type, part.lanes)} {offset}", part.lanes)
-        self.picks: list[int] | None = None  # each lane's place in one run of elements
-        if pattern:
-            low, span = min(pattern), max(pattern) - min(pattern) + 1
-            collides = isinstance(access, Store) and len(set(pattern)) < self.lanes
-            if (
-                span <= _MAX_SPREAD * self.lanes
-                and buffer.unit == buffer.dtype.size
-                and not collides
-            ):
-                self.picks, self.span = [at - low for at in pattern], span
-                self.advance(f"i64 {low}", 1)
-                if access.ahead:
-                    self.prefetch(access.ahead)
+                self.base = f.advance(self.base, values.offset(part), self.unit)
+            else:  # LLVM extends an offset by its sign
+                is_fit = part.type.signed and part.type.bits >= 32
+                self.offsets = values.as_type(part, part.type if is_fit else INT64)
+        if pattern := access.pattern:
+            is_close = max(pattern) - min(pattern) < _MAX_SPREAD * lanes
+            collides = isinstance(access, Store) and len(set(pattern)) < lanes
+            if is_close and buffer.unit == buffer.dtype.size and not collides:
+                self.base = f.advance(self.base, min(pattern), self.unit)
+                self.picks = [at - min(pattern) for at in pattern]
             else:
-                self.advance(f"<{self.lanes} x i64> {elements('i64', pattern)}", self.lanes)
-
-    def advance(self, offset: str, lanes: int) -> None:
-        self.pointer = self.f.let(
-            f"getelementptr {self.step}, {self.pointer_type} {self.pointer}, {offset}"
-        )
-        self.pointer_type = vector_of("ptr", lanes)
+                self.offsets = elements("i64", pattern)
+        if access.ahead and not self.offsets:
+            self._prefetch(f.advance(self.base, values.offset(access.ahead), self.unit))
 
     @property
-    def is_plain(self) -> bool:
-        return self.lanes == 1 or (self.picks == list(range(self.lanes)) and self.mask is None)
+    def _is_plain(self) -> bool:
+        return not (self.offsets or self.mask) and self.picks == list(range(self.model.lanes))
 
-    def run(self, whole: bool) -> tuple[int, str]:
-        """The length of the run, and its mask. A `whole` mask spans the gaps between lanes."""
-        assert self.picks is not None
-        is_full = self.span % 8 == 0 and len(set(self.picks)) == self.span
-        length = self.span if is_full else max(1 << (self.span - 1).bit_length(), 2)
-        users = [
-            [lane for lane, at in enumerate(self.picks) if at == place] for place in range(length)
-        ]
+    def _prefetch(self, first: Value) -> None:
+        read_into_every_level = [Value(flag, "i32") for flag in "031"]
+        for line in range(0, (max(self.picks) + 1) * self.stored.size, _LINE):
+            place = self.f.advance(first, line, "i8")
+            self.f.call("llvm.prefetch.p0", VOID, place, *read_into_every_level)
+
+    def _run_mask(self, spans_gaps: bool) -> Value:
+        """Which elements of the run are touched."""
+        span = max(self.picks) + 1
+        is_full = span % 8 == 0 and len(set(self.picks)) == span
+        length = span if is_full else max(1 << (span - 1).bit_length(), 2)
+        users: list[list[int]] = [[] for _ in range(length)]
+        for lane, at in enumerate(self.picks):
+            users[at].append(lane)
         if self.mask is None:
-            flags = (bool(user) or (whole and at < self.span) for at, user in enumerate(users))
-            return length, elements("i1", [str(flag).lower() for flag in flags])
-        masks, width = [], self.mask_lanes
-        for turn in range(max(map(len, users))):
-            picks = [user[turn] % width if turn < len(user) else width for user in users]
-            masks.append(
-                self.values.shuffle(f"<{width} x i1>", self.mask, "zeroinitializer", picks)
-            )
-        mask = masks.pop()
-        for other in masks:
-            mask = self.f.let(f"or <{length} x i1> {mask}, {other}")
-        return length, mask
-
-    def masked(self, name: str, lanes: int, result: str, *args: str) -> str:
-        pointer = "p0" if self.pointer_type == "ptr" else f"v{lanes}p0"
-        value = self.f.call(
-            result, f"llvm.masked.{name}.{suffix(self.scalar, lanes)}.{pointer}", *args
+            flags = (bool(user) or (spans_gaps and at < span) for at, user in enumerate(users))
+            return elements("i1", (str(flag).lower() for flag in flags))
+        # A merged store has several vectors under one mask. Lane `width` is off.
+        width, off = self.mask.lanes, self.mask.like("zeroinitializer")
+        turns = (
+            [user[turn] % width if turn < len(user) else width for user in users]
+            for turn in range(max(map(len, users)))
         )
-        self.f.lines[-1] += self.notes
+        masks = [self.f.shuffle(self.mask, picks, off) for picks in turns]
+        return reduce(partial(self.f.binary, "or"), masks)
+
+    def _masked_load(self, name: str, place: Value, mask: Value, scalar: str) -> Value:
+        zeros = Value("zeroinitializer", scalar, mask.lanes)
+        name = f"llvm.masked.{name}.{zeros.suffix}.{place.suffix}"
+        value = self.f.call(name, zeros, _unaligned(place), mask, zeros)
+        self.f.annotate(self.aliasing)
         return value
 
-    def prefetch(self, ahead: Expr) -> None:
+    def _places(self, offsets: Value) -> tuple[Value, Value]:
+        """Each lane's address, and which lanes are on."""
+        everywhere = Value("", "i1", offsets.lanes).like("true")
+        return self.f.advance(self.base, offsets, self.unit), self.mask or everywhere
+
+    def load(self) -> Value:
         f = self.f
-        first = f.let(
-            f"getelementptr {self.step}, ptr {self.pointer}, i64 {self.values.offset(ahead)}"
-        )
-        for line in range(0, self.span * self.stored.size, 64):
-            address = f.let(f"getelementptr i8, ptr {first}, i64 {line}")
-            f.call("void", "llvm.prefetch.p0", f"ptr {address}", "i32 0", "i32 3", "i32 1")
-
-    def load(self) -> str:
-        assert isinstance(self.access, Load)
-        f, lanes, where = self.f, self.lanes, f"{self.pointer_type} align 1 {self.pointer}"
-        if self.is_plain:
-            value = f.let(f"load {self.type}, ptr {self.pointer}, align 1{self.notes}")
-        elif self.picks is None:
-            value = {"window": self.from_window, "table": self.from_table}.get(
-                self.access.permutes, self.gather
-            )()
+        if self._is_plain:
+            value = f.load(self.model, self.base)
+            f.annotate(self.aliasing)
+        elif self.offsets:
+            value = self._gather(self.offsets)
         else:
-            length, mask = self.run(whole=True)
-            run = vector_of(self.scalar, length)
-            whole = self.masked(
-                "load", length, run, where, f"<{length} x i1> {mask}", f"{run} zeroinitializer"
-            )
-            value = self.values.shuffle(run, whole, "poison", tuple(self.picks))
-        if self.access.buffer.dtype == BOOL:
-            return f.let(f"icmp ne {self.type} {value}, zeroinitializer")
-        return value
+            run = self._masked_load("load", self.base, self._run_mask(True), self.model.scalar)
+            value = f.shuffle(run, self.picks)
+        return f.compare("icmp ne", value, 0) if self.access.buffer.dtype == BOOL else value
 
-    def gather(self) -> str:
-        where, type = f"{self.pointer_type} align 1 {self.pointer}", self.type
-        mask = f"<{self.lanes} x i1> {self.mask or constant('i1', 'true', self.lanes)}"
-        return self.masked("gather", self.lanes, type, where, mask, f"{type} zeroinitializer")
+    def _gather(self, offsets: Value) -> Value:
+        assert isinstance(self.access, Load)
+        f, known, scalar = self.f, self.values.known, self.model.scalar
 
-    def from_table(self) -> str:
-        """64 lookups in 256 bytes: one permutation for each half, and a choice between them."""
-        f, offsets = self.f, self.access.index[-1]
-        if self.lanes != 64:
-            return self.gather()
-        picks = f"{self.type} {self.values.convert(self.values.get(offsets), offsets.type, integer(8), 64)}"
-        places = (
-            f.let(f"getelementptr i8, ptr {self.scalar_pointer}, i64 {at}")
-            for at in range(0, 256, 64)
-        )
-        a, b, c, d = (
-            f"{self.type} " + f.let(f"load {self.type}, ptr {p}, align 1{self.notes}")
-            for p in list(places)
-        )
-        low, high = (
-            f.call(self.type, "llvm.x86.avx512.vpermi2var.qi.512", x, picks, y)
-            for x, y in ((a, b), (c, d))
-        )
-        is_high = f.let(f"icmp slt {picks}, zeroinitializer")
-        return f.let(f"select <64 x i1> {is_high}, {self.type} {high}, {self.type} {low}")
+        def by_lane() -> list[Value]:
+            return [self._masked_load("gather", *self._places(offsets), scalar)]
 
-    def from_window(self) -> str:
-        """A gather of 16 words that, if they lie within 32, is two loads and a permutation."""
-        f, words = self.f, "<16 x i32>"
-        low, is_close, picks, mask = self.window(self.access.index[-1])
-        near, far, after = (f.name(label) for label in ("near", "far", "after"))
-        f.branch(f.let(f"xor i1 {is_close}, true"), far, near, rare=True)
-        f.start(near)
-        first = f.let(f"getelementptr i32, ptr {self.scalar_pointer}, i32 {low}")
-        args = (f"ptr align 1 {first}", f"<32 x i1> {mask}", "<32 x i32> zeroinitializer")
-        run = f.call("<32 x i32>", "llvm.masked.load.v32i32.p0", *args)
-        a, b = (
-            self.values.shuffle("<32 x i32>", run, "poison", tuple(range(at, at + 16)))
-            for at in (0, 16)
-        )
-        picked = f.call(
-            words, "llvm.x86.avx512.vpermi2var.d.512", *(f"{words} {v}" for v in (a, picks, b))
-        )
-        sources = [(f.let(f"bitcast {words} {picked} to {self.type}"), near)]
-        f.do(f"br label %{after}")
-        f.start(far)
-        sources.append((self.gather(), far))
-        f.do(f"br label %{after}")
-        f.start(after)
-        return f.phi(self.type, sources)
+        if self.access.permutes == "table" and offsets.lanes == 64:
+            table = f.load(Value("", "i8", 256), self.base)
+            f.annotate(self.aliasing)
+            return avx512.from_table(f, table, f.cast("trunc", offsets, "i8"))
+        if self.access.permutes != "window":
+            return by_lane()[0]
+        if (key := (self.access.index[-1], self.mask)) not in known:
+            known[key] = avx512.Window.around(f, offsets, self.mask)
+        window = known[key]
 
-    def window(self, offsets: Expr) -> list[str]:
-        """The least offset, whether all are near it, how far each is, and a mask that spans them."""
-        f, values, words = self.f, self.values, "<16 x i32>"
-        if (key := (offsets, self.mask, "window")) not in values.known:
-            at, ends = values.get(offsets), []
-            for name, idle in (("smin", 2**31 - 1), ("smax", -(2**31))):
-                lanes = f"{words} {at}"
-                if self.mask:
-                    lanes = f"{words} " + f.let(
-                        f"select <16 x i1> {self.mask}, {lanes}, {words} splat (i32 {idle})"
-                    )
-                ends.append(f.call("i32", f"llvm.vector.reduce.{name}.v16i32", lanes))
-            low, high = (f.let(f"sext i32 {end} to i64") for end in ends)
-            span = f.let(f"sub i64 {high}, {low}")  # negative, and so not near, if no lane is on
-            bits = f.let(f"sub i64 {f.let(f'shl i64 2, {span}')}, 1")
-            bits = f.let(f"trunc i64 {bits} to i32")
-            picks = f.let(
-                f"freeze {words} "
-                + f.let(f"sub {words} {at}, {values.broadcast('i32', ends[0], 16)}")
-            )
-            found = (
-                ends[0],
-                f.let(f"icmp ult i64 {span}, 32"),
-                picks,
-                f.let(f"bitcast i32 {bits} to <32 x i1>"),
-            )
-            values.known[key] = " ".join(found)
-        return values.known[key].split()
+        def from_window() -> list[Value]:
+            first = f.advance(self.base, window.first, self.unit)
+            words = self._masked_load("load", first, window.mask, "i32")
+            return [f.cast("bitcast", window.pick(f, words), scalar)]
+
+        return f.either(window.is_wide, by_lane, from_window, rare=True)[0]
 
     def store(self) -> None:
         assert isinstance(self.access, Store)
-        f, lanes, where = self.f, self.lanes, f"{self.pointer_type} align 1 {self.pointer}"
-        value = self.values.get(self.access.value, lanes)
+        f, value = self.f, self.values.get(self.access.value, self.model.lanes)
         if self.access.buffer.dtype == BOOL:
-            value = self.values.convert(value, BOOL, self.stored, lanes)
-        if self.is_plain:
-            how = (
-                f"align 64, !nontemporal {f.module.node('!{i32 1}')}"
-                if self.access.streaming
-                else "align 1"
-            )
-            f.do(f"store {self.type} {value}, ptr {self.pointer}, {how}{self.notes}")
-        elif self.picks is None:
-            mask = f"<{lanes} x i1> {self.mask or constant('i1', 'true', lanes)}"
-            self.masked("scatter", lanes, "void", f"{self.type} {value}", where, mask)
+            value = convert(f, value, BOOL, self.stored)
+        if self._is_plain:
+            f.store(value, self.base, _LINE if self.access.streaming else 1)
+            if self.access.streaming:
+                f.annotate(f", !nontemporal {f.module.node('!{i32 1}')}")
         else:
-            length, mask = self.run(whole=False)
-            lane_at = {at: lane for lane, at in enumerate(self.picks)}
-            spread = self.values.shuffle(
-                self.type, value, "poison", [lane_at.get(at, "poison") for at in range(length)]
-            )
-            run = vector_of(self.scalar, length)
-            self.masked(
-                "store", length, "void", f"{run} {spread}", where, f"<{length} x i1> {mask}"
-            )
+            if self.offsets:
+                name, (place, mask) = "scatter", self._places(self.offsets)
+            else:
+                name, place, mask = "store", self.base, self._run_mask(False)
+                lane_at = {at: lane for lane, at in enumerate(self.picks)}
+                value = f.shuffle(value, (lane_at.get(at, "poison") for at in range(mask.lanes)))
+            name = f"llvm.masked.{name}.{value.suffix}.{place.suffix}"
+            f.call(name, VOID, value, _unaligned(place), mask)
+        f.annotate(self.aliasing)
+
+
+def _unaligned(pointer: Value) -> Value:
+    return pointer._replace(name="align 1 " + pointer.name)

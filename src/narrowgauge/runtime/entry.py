@@ -18,7 +18,7 @@ TENSORS = "ng_tensors"  # a tensor type, its DLPack function, and the names of t
     range(11)
 )
 HOLDER, KEY, VALUE, IS_DICT, WATCH_WORDS = range(5)
-(KIND, TYPE, OBJECT, NDIM, LAYOUT, SHIFT, WRITTEN, DLPACK_TYPE, ARGUMENT_WORDS) = range(9)
+(KIND, TYPE, OBJECT, NDIM, LAYOUT, SIZE, SHIFT, WRITTEN, DLPACK_TYPE, ARGUMENT_WORDS) = range(10)
 ARRAY, INT, UNSIGNED, FLOAT, BOOL = range(5)  # kinds
 LAYOUTS = ("contiguous", "strided", "misaligned")
 
@@ -53,7 +53,7 @@ def _is_false(c: Code, result: Word) -> Word:
 def _array(c: Code, item: Word, wanted: Word, inputs: Word, ndarray: Word) -> Word:
     """Writes an array's address, extents and strides, by the rules of `signature.geometry`."""
     tensors, tensor = c.address(TENSORS), c.stack(_TENSOR_WORDS)
-    ndim, size = wanted[NDIM], c.word(f"shl i64 1, {wanted[SHIFT]}")
+    ndim, size = wanted[NDIM], wanted[SIZE]
     shape, strides, scale = c.variable(0), c.variable(0), c.variable(1)
     is_numpy = item[_TYPE].is_(ndarray)
     with c.when(is_numpy):

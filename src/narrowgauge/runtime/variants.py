@@ -80,14 +80,14 @@ class Variant:
                 dtype, layout = kind.dtype, entry.LAYOUTS.index(kind.layout)
                 words += [entry.ARRAY, at(numpy_dtype(dtype).type), at(item), kind.ndim, layout]
                 dlpack = _DLPACK_CODES[dtype.kind] | dtype.bits << 8 | 1 << 16
-                words += [dtype.size.bit_length() - 1, is_written, dlpack]
+                words += [dtype.size, dtype.size.bit_length() - 1, is_written, dlpack]
             else:
                 code = {BOOL: entry.BOOL, UINT64: entry.UNSIGNED}.get(kind, entry.INT)
                 words += [
                     entry.FLOAT if kind.is_float else code,
                     at(python_type(kind)),
                     at(item),
-                    *[0] * 5,
+                    *[0] * 6,
                 ]
         return native.builtin((ctypes.c_int64 * len(words))(*words), kept)
 

@@ -65,8 +65,8 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
         return program
 
     unguarded = Facts(launch.trial(guarded=False))
-    is_hot = iterations(program.body.stmts, unguarded) >= launch.target.hot
-    yield "prove", (program := prove(specialise(program, facts, is_hot), launch))
+    size = iterations(program.body.stmts, unguarded)
+    yield "prove", (program := prove(specialise(program, facts, size >= launch.target.hot), launch))
     yield "unflatten", after(unflatten)
     if hopeful:
         yield "hope", (program := hope(program, facts))
@@ -76,7 +76,7 @@ def schedule(program: Program, launch: Launch, strict: bool, hopeful: bool) -> S
         program = replace(program, body=mark_independent(private, facts, strict))
     after(collapse)
     after(hoist_invariants)
-    yield "plan", after(plan, program.hopeful, is_hot)
+    yield "plan", after(plan, program.hopeful, size)
     if not strict:
         after(inside_out, regroup)
     yield "threads", after(use_threads, program.threads)

@@ -29,9 +29,11 @@ from ..ir.expr import (
     nodes,
     select,
 )
-from ..ir.stmt import Block, If, Let, Loop, Stmt
+from ..ir.stmt import Block, Check, If, Let, Loop, Stmt
 from ..ir.walk import accesses, bound_in, expressions, find
 from .cost import is_extent
+
+_MANY_TESTS = 3
 
 
 def interior(loop: Loop, facts: Facts) -> tuple[list[Expr], list[Expr]]:
@@ -139,8 +141,12 @@ def split_borders(loop: Loop, facts: Facts) -> list[Stmt]:
     bent = [e for access in accesses([loop]) for e in access.index if slope(e, loop.var) is None]
     if not facts.launch.target.masks or any(map(is_index, bent)):
         return with_edges(replace(loop, lanes=1), middle, first, last, facts)
-    if find(loop.body.stmts, Loop):  # inner loops compute their masks once
-        return [loop]
+    if (
+        find(loop.body.stmts, Loop)
+        or len(find([loop], If)) + len(find([loop], Check)) < _MANY_TESTS
+    ):
+        # Inner loops compute their masks once, and a mask or two cost less than a second loop.
+        return [replace(loop, masked=True)]
     first = loop.start + ceildiv(first - loop.start, loop.lanes) * loop.lanes
     last = loop.start + (last - loop.start) // loop.lanes * loop.lanes
     edge, middle = replace(loop, masked=True), replace(middle, masked=False)

@@ -25,9 +25,9 @@ _ROWS = 8  # of a stencil, computed side by side
 _HEAVY = 24  # operations beside which a mask costs nothing
 
 
-def plan(block: Block, facts: Facts, hopeful: bool, is_hot: Expr) -> Block:
+def plan(block: Block, facts: Facts, hopeful: bool, size: Expr) -> Block:
     block = map_statements(block, lambda stmt: [_as_table(stmt, facts)])
-    return map_loops(block, facts, _Planner(hopeful, is_hot).visit)
+    return map_loops(block, facts, _Planner(hopeful, size, facts.launch.target.hot).visit)
 
 
 def _as_table(load: Stmt, facts: Facts) -> Stmt:
@@ -43,8 +43,9 @@ def _as_table(load: Stmt, facts: Facts) -> Stmt:
 
 
 class _Planner:
-    def __init__(self, hopeful: bool, is_hot: Expr) -> None:
-        self.hopeful, self.is_hot = hopeful, is_hot
+    def __init__(self, hopeful: bool, size: Expr, hot: int) -> None:
+        self.hopeful, self.is_hot = hopeful, size >= hot
+        self.is_large = size >= hot * 128  # enough to repay a much longer compile
 
     def visit(self, loop: Loop, facts: Facts) -> Iterable[Stmt]:
         loops = list(takewhile(lambda inner: not inner.obstacle and not inner.carried, band(loop)))
@@ -112,7 +113,7 @@ class _Planner:
             )
             others = [*(loop for loop in others if loop is not across), tile]
             lone = replace(lone, lanes=side, masked=facts.launch.target.masks)
-        elif _shares_rows(others[-1], last.body) and facts.launch.require(self.is_hot):
+        elif _shares_rows(others[-1], last.body) and facts.launch.require(self.is_large):
             others[-1] = remark(replace(others[-1], jam=_ROWS), f"{_ROWS} iterations share rows")
         return stacked([*others, lone], last.body)
 
