@@ -1,9 +1,10 @@
 """Turns subscripts into offsets, and offsets into parts that are each as narrow as can be."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from ..arith.poly import Poly
-from ..ir.expr import ZERO, Expr, Var, evaluate, is_evaluable
+from ..ir.expr import ZERO, Const, Expr, Var, iota, is_evaluable, substitute
 from ..ir.stmt import Alloc, Block, Buffer, Load, Loop, Stmt, Store, row_major
 from ..ir.walk import bound_in, with_blocks
 
@@ -40,6 +41,11 @@ def split_offsets(block: Block, changing: set[Var] | None = None) -> Block:
     return Block(tuple(map(each, block.stmts)), block.results)
 
 
+@lru_cache(maxsize=64)
+def _pattern(offsets: Expr, lanes: int) -> tuple[int, ...]:
+    return tuple(substitute(offsets, {iota(lanes): Const(at)}).value for at in range(lanes))  # type: ignore[attr-defined]
+
+
 def _split(access: Load | Store, changing: set[Var]) -> Stmt:
     (offset,) = access.index
     vector, scalar = Poly.of(offset).partition(lambda atom: atom.lanes > 1)
@@ -48,7 +54,7 @@ def _split(access: Load | Store, changing: set[Var]) -> Stmt:
     lanes, pattern = vector.expr, access.pattern
     count = max(offset.lanes, access.var.lanes if isinstance(access, Load) else access.value.lanes)
     if count > 1 and not lanes.free and is_evaluable(lanes):
-        pattern = tuple(evaluate(lanes, lambda _, at=at: at) for at in range(count))  # type: ignore[misc]
+        pattern = _pattern(lanes, count)
     else:
         parts.append(lanes)
     return replace(access, index=tuple(part for part in parts if part is not ZERO), pattern=pattern)

@@ -12,9 +12,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..arith.facts import Facts
+from ..arith.interval import inside
 from ..arith.poly import Poly
 from ..errors import InternalError
-from ..ir.expr import ZERO, Const, Expr, Op, Var, is_index, resize
+from ..ir.expr import ZERO, Const, Expr, Op, Var, is_index, nodes, resize
 from ..ir.printer import show
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import INT64, UINT64, Type, integer
@@ -69,7 +70,6 @@ class Widths:
         self.exact = exact  # what has been lowered with all of its bits
         self.partial: dict[tuple[Expr, int], Expr] = {}
         self.outermost = self
-        self.in_offset = False
         self.prologue: dict[Expr, Let] = {}  # of the outermost scope: computed once per launch
 
     def inner(self, facts: Facts) -> "Widths":
@@ -144,12 +144,9 @@ class Widths:
                 shifted = Op("shl", (self.as_type(x, type), self.as_type(places, type)), type)
                 return self.unless_too_far(places, shifted, Const(0, type))
         operands = tuple(self.as_type(arg, type) for arg in e.args)
-        # The promise not to wrap helps LLVM with addresses. Idle lanes could break it.
-        wish = self.in_offset and type == integer(self.facts.launch.target.narrow)
+        # A promise not to wrap helps LLVM with scalars. In a vector, idle lanes could break it.
         proved = e.lanes == 1 and e.name in _RING[:3] and is_index(e)
-        proved = proved and all(
-            self.facts.fits(part, type.limits, wish=wish) for part in (e, *e.args)
-        )
+        proved = proved and all(inside(self.facts.interval(x), type.limits) for x in (e, *e.args))
         return Op(e.name, operands, type, "exact" if proved else e.tag)
 
     def unless_too_far(self, places: Expr, shifted: Expr, beyond: Expr) -> Expr:
@@ -228,14 +225,14 @@ class Widths:
             case Load():
                 last = stmt.index[-1] if stmt.index else ZERO
                 if last.lanes == 16 and stmt.buffer.unit == 4 and self.is_smooth(last):
-                    is_narrow = self.offsets(stmt)[-1].type == integer(32)
+                    is_narrow = self.offset(last).type == integer(32)
                     stmt = replace(stmt, permutes="window" if is_narrow else "")
                 return replace(
-                    stmt, index=self.offsets(stmt), var=self.declare(stmt.var, stmt.buffer.dtype)
+                    stmt, index=tuple(map(self.offset, stmt.index)), var=self.declare(stmt.var, stmt.buffer.dtype)
                 )
             case Store():
                 value = self.as_type(stmt.value, stmt.buffer.dtype)
-                return replace(stmt, index=self.offsets(stmt), value=value)
+                return replace(stmt, index=tuple(map(self.offset, stmt.index)), value=value)
             case Check():
                 check = replace(
                     stmt,
@@ -265,15 +262,20 @@ class Widths:
         is_loaded = any(var.lanes > 1 for var in offsets.free)
         return self.facts.launch.target.permutes and not is_loaded and not is_strided
 
-    def offsets(self, access: Load | Store) -> tuple[Expr, ...]:
-        # An element that exists is in the address space, so offsets may wrap around that.
-        self.in_offset = True
-        parts = [
-            self.as_type(e, self.holding(e)) if isinstance(e, Var) else self.lower(e, 64)
-            for e in access.index
-        ]
-        self.in_offset = False
-        return tuple(resize(part, INT64) if part.type.bits > 64 else part for part in parts)
+    def offset(self, part: Expr) -> Expr:
+        """An element that exists is in the address space, so its offsets may wrap around that."""
+        type = narrowest([part], self.facts, self.least(part), below=64) or INT64
+        atoms = Poly.of(part).atoms
+        if part.lanes > 1 or not all(self.facts.fits(atom, type.limits, wish=True) for atom in atoms):
+            return self.as_type(part, type)
+
+        def term(e: Expr) -> Expr:
+            if e in atoms or not isinstance(e, Op):
+                return self.as_type(e, type)
+            return Op(e.name, tuple(map(term, e.args)), type, "offset")
+
+        is_tame = all(type.limits[0] <= e.value <= type.limits[1] for e in nodes(part) if isinstance(e, Const))
+        return term(part) if is_tame else self.as_type(part, type)
 
     def loop(self, loop: Loop) -> Loop:
         scope = self.inner(self.facts.inside(loop))
