@@ -7,12 +7,12 @@ at once, and on AMD's of anything that is read under a mask.
 from dataclasses import replace
 
 from ..arith.poly import Poly, slope
-from ..ir.expr import Const, Expr, iota, is_launch
+from ..ir.expr import Const, Expr, iota, is_index, is_launch
 from ..ir.stmt import Block, Load, Loop, Stmt, Store
 from ..ir.walk import accesses, find, map_statements
 
 _ROWS_AHEAD = 6
-_BYTES_AHEAD = 256
+_NEAR, _FAR = 256, 4096  # bytes ahead
 _MANY_STREAMS = 6
 
 
@@ -26,23 +26,31 @@ def _mark(loop: Stmt) -> list[Stmt]:
         return [loop]  # a register tile has its data at hand, and no issue slots to spare
     streams: dict[object, Load | Store] = {}
     for access in accesses([loop]):
-        offset = Poly.of(access.index[0])
-        if 0 < abs(offset.factor(iota(access.index[0].lanes))[0].constant or 0) <= 4:
+        if 0 < abs(_lane_step(access)) <= 4:
+            offset = Poly.of(access.index[0])
             streams.setdefault((access.buffer, offset - offset.offset), access)
     is_crowded = len(streams) >= _MANY_STREAMS
-    marked: dict[Stmt, Stmt] = {
-        access: replace(access, ahead=_distance(access, loop, is_crowded))
-        for access in streams.values()
-        if isinstance(access, Load) or (is_crowded and not access.streaming)
-    }
+    is_alone = sum(isinstance(access, Load) for access in streams.values()) == 1
+    marked: dict[Stmt, Stmt] = {}
+    for access in streams.values():
+        if isinstance(access, Load) or (is_crowded and not access.streaming):
+            # Few streams can afford to look far, unless data say where the next row is.
+            is_far = is_index(access.index[0]) and (is_alone or abs(_lane_step(access)) > 1)
+            distance = 2 * _NEAR if is_crowded else _FAR if is_far else _NEAR
+            marked[access] = replace(access, ahead=_ahead(access, loop, distance))
     return [replace(loop, body=map_statements(loop.body, lambda s: [marked.get(s, s)]))]
 
 
-def _distance(access: Load | Store, loop: Loop, is_crowded: bool) -> Expr | None:
-    step, distance = slope(access.index[0], loop.var), _BYTES_AHEAD // access.buffer.unit
+def _lane_step(access: Load | Store) -> int:
+    (offset,) = access.index
+    return Poly.of(offset).factor(iota(offset.lanes))[0].constant or 0
+
+
+def _ahead(access: Load | Store, loop: Loop, distance: int) -> Expr | None:
+    step, unit = slope(access.index[0], loop.var), access.buffer.unit
     if step is not None and step.constant:
-        return Const(distance * (1 + is_crowded) * (1 if step.constant > 0 else -1))
+        return Const(distance // unit * (1 if step.constant > 0 else -1))
     if step is not None and step.terms and is_launch(step.expr) and loop.carried:
         return (step * _ROWS_AHEAD).expr
     # A row of a transposed tile is taken up again by the next tile.
-    return Const(distance // 2) if access.unmasked else None
+    return Const(_NEAR // 2 // unit) if access.unmasked else None

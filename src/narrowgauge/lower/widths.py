@@ -228,7 +228,9 @@ class Widths:
                     is_narrow = self.offset(last).type == integer(32)
                     stmt = replace(stmt, permutes="window" if is_narrow else "")
                 return replace(
-                    stmt, index=tuple(map(self.offset, stmt.index)), var=self.declare(stmt.var, stmt.buffer.dtype)
+                    stmt,
+                    index=tuple(map(self.offset, stmt.index)),
+                    var=self.declare(stmt.var, stmt.buffer.dtype),
                 )
             case Store():
                 value = self.as_type(stmt.value, stmt.buffer.dtype)
@@ -266,7 +268,9 @@ class Widths:
         """An element that exists is in the address space, so its offsets may wrap around that."""
         type = narrowest([part], self.facts, self.least(part), below=64) or INT64
         atoms = Poly.of(part).atoms
-        if part.lanes > 1 or not all(self.facts.fits(atom, type.limits, wish=True) for atom in atoms):
+        if part.lanes > 1 or not all(
+            self.facts.fits(atom, type.limits, wish=True) for atom in atoms
+        ):
             return self.as_type(part, type)
 
         def term(e: Expr) -> Expr:
@@ -274,7 +278,9 @@ class Widths:
                 return self.as_type(e, type)
             return Op(e.name, tuple(map(term, e.args)), type, "offset")
 
-        is_tame = all(type.limits[0] <= e.value <= type.limits[1] for e in nodes(part) if isinstance(e, Const))
+        is_tame = all(
+            type.limits[0] <= e.value <= type.limits[1] for e in nodes(part) if isinstance(e, Const)
+        )
         return term(part) if is_tame else self.as_type(part, type)
 
     def loop(self, loop: Loop) -> Loop:
