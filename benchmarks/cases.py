@@ -1,4 +1,4 @@
-"""Every benchmark case: a kernel, and its arguments at each size. The last argument is the output."""
+"""The benchmark's kernels, and their arguments at each size. The last argument is the output."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -92,7 +92,8 @@ case(tuned.reflect_pad, lambda d, c, h, w: (d.floats(c, h, w), out(c, h + 6, w +
      (3, 27, 29), (35, 57, 59), (96, 451, 453))
 case(tuned.max_pool, lambda d, c, h, w: (d.floats(c, 2 * h, 2 * w), out(c, h, w)),
      (3, 13, 15), (19, 45, 47), (130, 253, 255))
-case(tuned.conv2d, lambda d, c, o, h, w: (d.floats(c, h + 2, w + 2), d.floats(o, c, 3, 3), out(o, h, w)),
+case(tuned.conv2d,
+     lambda d, c, o, h, w: (d.floats(c, h + 2, w + 2), d.floats(o, c, 3, 3), out(o, h, w)),
      (3, 5, 13, 15), (24, 30, 53, 55), (48, 60, 221, 223))
 case(tuned.bilinear, lambda d, c, h, w: (d.floats(c, h, w), out(c, h * 17 // 10, w * 17 // 10)),
      (3, 17, 19), (3, 131, 173), (3, 1301, 1903))
@@ -115,7 +116,8 @@ case(tuned.sobel, lambda d, h, w: (d.bytes(h + 2, w + 2), out(h, w, dtype=np.uin
      (37, 53), (601, 803), (7001, 9003))
 case(tuned.scale_channels, lambda d, h, w: (d.bytes(h, w, 3), d.floats(3), out(h, w, 3)),
      (37, 53), (251, 303), (3001, 3503))
-case(tuned.add_views, lambda d, m, n: (d.floats(m, 2 * n)[:, ::2], d.floats(m, n)[::-1, ::-1], out(m, n)),
+case(tuned.add_views,
+     lambda d, m, n: (d.floats(m, 2 * n)[:, ::2], d.floats(m, n)[::-1, ::-1], out(m, n)),
      (37, 53), (201, 303), (3001, 4003))
 case(tuned.count_positive, lambda d, n: (d.many_bytes(n), out(1, dtype=np.int64)),
      (2003,), (900_001,), (150_000_001,), huge=(3 << 30,))

@@ -9,7 +9,7 @@ import narrowgauge as ng
 
 @ng.kernel
 def stamp(pattern, image):
-    """Tiles a pattern over an image, darker with each band of rows, and counts the bright pixels."""
+    """Repeats a pattern down an image, ever darker, and counts the bright pixels."""
     bright = 0
     for i in range(image.shape[0]):
         for j in range(image.shape[1]):

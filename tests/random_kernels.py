@@ -15,7 +15,7 @@ from reference import Reference, compare, define, fenced
 
 import narrowgauge as ng
 
-RANKS = {"a": 2, "b": 1, "ids": 1, "f": 2, "g": 2, "out": 2, "acc": 1, "fo": 2}
+RANKS = {"a": 2, "c": 2, "b": 1, "ids": 1, "f": 2, "g": 2, "out": 2, "acc": 1, "fo": 2}
 INT_DTYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 
@@ -90,7 +90,7 @@ class Writer:
 
     def integer(self, depth):
         if depth <= 0 or self.chance(0.15):
-            arrays = ["a", "a", "b"] + ["out", "acc"] * self.in_place
+            arrays = ["a", "c", "b"] + ["out", "acc"] * self.in_place
             load = lambda: self.element(self.pick(*arrays))  # noqa: E731
             return self.pick(load, load, load, self.constant, "p", *self.counters, *self.ints)
         x, y = self.integer(depth - 1), self.integer(depth - 1)
@@ -200,9 +200,8 @@ class Writer:
                     f"if {x} {order} {total}:", lambda: self.line(f"{total}, {at} = {x}, {where}")
                 )
             elif kind == "extreme":
-                self.line(
-                    f"{total} = {self.pick('min', 'max')}({', '.join(self.rng.sample([total, x], 2))})"
-                )
+                pair = ", ".join(self.rng.sample([total, x], 2))
+                self.line(f"{total} = {self.pick('min', 'max', 'np.maximum', 'np.fmin')}({pair})")
             elif kind == "sum" or is_float:
                 self.line(f"{total} {self.pick('+=', '+=', '-=')} {x}")
             else:
@@ -294,8 +293,46 @@ class Writer:
                 elif depth or self.chance(0.3):
                     self.store()
 
+    def idiom(self):
+        """A nest of a kind that the scheduler has a step for, with its details left to chance."""
+        x, y, out = self.pick(("a", "c", "out"), ("f", "g", "fo"))
+        rows, columns = "for i in range(out.shape[0]):", "for j in range(out.shape[1]):"
+        depth = f"for k in range({self.pick('a.shape[1]', 'a.shape[0] - 1', 'q')}):"
+        left, right = self.pick(f"{x}[i, k]", f"{x}[k, i]"), self.pick(f"{y}[k, j]", f"{y}[j, k]")
+        term = self.pick(f"{left} * {right}", f"{left} * {right}", f"abs({left} - {right})")
+        store, reach = f"{out}[i, j] {self.pick('=', '=', '+=')}", self.pick(1, 1, 2)
+        edge = self.pick("min(max({0}, 0), {1} - 1)", "({0}) % {1}", "{0}")
+        tap = (
+            f"{x}[{edge.format('i + u', x + '.shape[0]')}, {edge.format('j + v', x + '.shape[1]')}]"
+        )
+        taps = [f"for {v} in range({-reach}, {reach + 1}):" for v in "uv"]
+        taps += [f"if 0 <= i + u < {x}.shape[0] and 0 <= j + v < {x}.shape[1]:"] * (edge == "{0}")
+        table = self.pick("acc[ids[i]]", "acc[a[i, j] % 7]", f"{out}[ids[j] % 2, j]")
+        lanes, order = self.pick(2, 3, 4), self.pick("<", ">", ">=")
+        nests = [
+            [rows, columns, "t = 0", depth, f"t += {term}", 2, f"{store} t"],
+            [rows, columns, f"{out}[i, j] = 0", 1, depth, columns, f"{out}[i, j] += {term}"],
+            [rows, columns, "t = 0", *taps, f"t += {tap}", 2, f"{store} t"],
+            [rows, columns, f"{store} {x}[j, i] + {self.pick('0', 'i', f'{y}[i, j]')}"],
+            [rows, columns, f"{store} {self.pick('b[a[i, j]]', 'c[i, j] - a[i, j]')}"],
+            [rows, columns, f"{store} {x}[i, {self.pick('j * 2 // 3', 'int(j * 0.7)', 'j * q % 9')}]"],
+            ["for i in range(len(acc)):", "acc[i] = 0", 0, rows, columns, f"{table} += c[i, j] % 3"],
+            [rows, columns, f"{table} {self.pick('+=', '-=')} {self.pick('1', f'{y}[i, j] // 1')}"],
+            [rows, "t = 0", depth, f"if {x}[i, k] {order} {x}[i, t]:", "t = k", 1, "acc[i] = t"],
+            [rows, "t = 0", "for k in range(ids[i] // 2, ids[i]):", "t += f[i, ids[k]]", 1, "fo[i, 0] = t"],
+            [rows, f"for j in range(out.shape[1] // {lanes}):", f"for k in range({lanes}):",
+             f"{out}[i, j * {lanes} + k] = {x}[{self.pick('k, j', 'i, j + k')}]"],
+        ]  # fmt: skip
+        for line in self.rng.choice(nests):
+            if isinstance(line, int):
+                self.depth = 1 + line
+            else:
+                self.line(line)
+                self.depth += line.endswith(":")
+        self.depth = 1
+
     def kernel(self):
-        self.statements()
+        self.pick(self.statements, self.statements, self.idiom)
         self.line(f"return ({''.join(name + ', ' for name in self.ints + self.floats)})")
         return f"def kernel({', '.join(RANKS)}, p, q):\n" + "\n".join(self.lines) + "\n"
 
@@ -311,6 +348,10 @@ def launch(seed, dtypes, layouts, word):
         arrays = {}
         for name, rank in RANKS.items():
             shape = (rows, columns) if name == "out" else (side + rng.choice([0, 0, 1, 3]),) * rank
+            if name == "fo" and rng.random() < 0.5:
+                shape = (rows, columns)
+            if name == "b" and rng.random() < 0.5:
+                shape = (256,)
             if rng.random() < 0.03:
                 shape = (rows,) * rank
             dtype = np.dtype(dtypes[name])
@@ -368,6 +409,8 @@ def check(seed, launches=5):
         )
     if rng.random() < 0.3:
         dtypes["a"] = dtypes["out"]
+    elif rng.random() < 0.4:
+        dtypes |= {name: rng.choice(["uint8", "uint8", "int8"]) for name in "abc"}
     layouts = {
         name: rng.choice(["plain"] * 9 + ["transposed", "reversed", "spaced"]) for name in RANKS
     }

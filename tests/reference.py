@@ -75,6 +75,16 @@ class Caster:
         return cast(self.dtype, value)
 
 
+def _unless_integers(numpy, python):
+    return lambda a, b: (python if isinstance(a, int) and isinstance(b, int) else numpy)(a, b)
+
+
+_ON_INTEGERS = {
+    "maximum": _unless_integers(np.maximum, max),
+    "fmin": _unless_integers(np.fmin, min),
+}
+
+
 class Numpy:
     """NumPy, giving Python's integers where it would give its own."""
 
@@ -83,7 +93,9 @@ class Numpy:
         if isinstance(found, type):
             return Caster(found) if issubclass(found, np.integer) else found
         if callable(found):
-            return lambda *args, **named: exact(found(*map(plain, args), **named))
+            return _ON_INTEGERS.get(
+                name, lambda *args, **named: exact(found(*map(plain, args), **named))
+            )
         return found
 
 

@@ -58,7 +58,7 @@ def test_the_text_of_a_report():
     report = ng.kernel(core.embedding).explain(table, np.zeros(10, np.int64), out)
     text = str(report)
     for expected in (
-        "widest index: 64 bits; in the innermost loops: 32 bits",
+        "widest index: 64 bits; in innermost loops: 32 bits",
         "table  int8[2097152, 4096], contiguous",
         "out[t, d] = table[ids[t], d]",
         "int32: 0 .. out.shape[1] - 1, here 0 .. 4095",
@@ -70,7 +70,7 @@ def test_the_text_of_a_report():
         "table and out do not overlap",
     ):
         assert expected in text
-    assert list(report.stages)[0] == "source" and "int32" in report.stages["widths"]
+    assert next(iter(report.stages)) == "source" and "int32" in report.stages["widths"]
     assert "define i64 @run" in report.code and "run:" in report.assembly
 
 

@@ -134,7 +134,8 @@ def test_an_error_names_file_line_array_axis_and_value():
     ids = np.zeros(300_000, np.int64)
     ids[[70_001, 70_002, 250_000]] = 12, -40, 13
     line = gather.python_function.__code__.co_firstlineno + 3
-    message = f"{__file__}:{line}: in gather: index 12 is out of bounds for axis 1 of `table` with size 10"
+    message = f"{__file__}:{line}: in gather: index 12 is out of bounds for axis 1 of `table`"
+    message += " with size 10"
     with pytest.raises(IndexError) as caught:
         gather(np.ones((2, 10)), ids, np.zeros(len(ids)))
     assert str(caught.value).splitlines() == [message, "    out[t] = table[0, ids[t]]"]

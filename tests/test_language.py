@@ -322,7 +322,7 @@ def test_assert_and_raise():
     positive(X[:1])
     with pytest.raises(AssertionError, match="element 1 is -3"):
         positive(X)
-    with pytest.raises(RuntimeError, match="nothing {to} do"):
+    with pytest.raises(RuntimeError, match=r"nothing \{to\} do"):
         positive(X[:0])
 
 

@@ -44,7 +44,8 @@ def test_idle_workers_sleep(python):
     script = """
         total(x)
         time.sleep(0.2)
-        states = [open(f"/proc/self/task/{t}/stat").read().split()[2] for t in os.listdir("/proc/self/task")]
+        tasks = os.listdir("/proc/self/task")
+        states = [open(f"/proc/self/task/{task}/stat").read().split()[2] for task in tasks]
         print(workers(), states.count("R"), total(x))
     """
     assert python(PRELUDE + script, NARROWGAUGE_THREADS="4") == ["3", "1", str(1 << 22)]

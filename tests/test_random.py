@@ -7,12 +7,38 @@ from machines import CPU, EAGER, PLAIN
 from reference import Reference, compare
 
 import narrowgauge as ng
+from narrowgauge import pipeline
+from narrowgauge.ir.stmt import Check
+from narrowgauge.ir.walk import walk
+
+SEEDS = range(150)
 
 
-@pytest.mark.parametrize("first", range(0, 120, 10))
-def test_random_kernels(first):
-    errors = [error for seed in range(first, first + 10) for error in random_kernels.check(seed)]
-    assert None in errors  # or the launches have only tested the checks
+# What shows, in the text of some stage, that a step has been taken.
+STEPS = [
+    "on threads", "in vectors", "split into borders", "made a nest", "merged into", "fused into",
+    "walks memory most closely", "stays in registers", "share what they load", "share rows",
+    "copied into one piece", "transposed in registers", "its own copy", "keep offsets narrow",
+    "the data are small",
+]  # fmt: skip
+STEPS += ["stream past the caches", "window", "merged store"] * CPU.masks
+STEPS += ["four at a time"] * CPU.byte_dots + ["table"] * CPU.byte_tables
+
+
+def steps_taken(program):
+    for stmt in walk(program.body.stmts):
+        yield from (text for _, text in getattr(stmt, "remarks", ()))
+        yield getattr(stmt, "permutes", "") or "merged store" * (getattr(stmt, "merged", 1) > 1)
+        yield stmt.fault.message[0] if isinstance(stmt, Check) else ""
+
+
+def test_random_kernels(monkeypatch, two_threads):
+    seen = set()
+    observers = [*pipeline.observers, lambda _, program: seen.update(steps_taken(program))]
+    monkeypatch.setattr(pipeline, "observers", observers)
+    errors = [error for seed in SEEDS for error in random_kernels.check(seed)]
+    assert 0.3 < errors.count(None) / len(errors) < 0.9
+    assert [step for step in STEPS if not any(step in text for text in seen)] == []
 
 
 @pytest.mark.parametrize("target", [CPU, EAGER, PLAIN], ids=lambda target: target.name)

@@ -9,78 +9,86 @@ from .frontend import Translation
 from .ir.printer import show_program
 from .pipeline import Compiled, Options, compile_variant, compiling
 from .runtime import cache
-from .runtime.arguments import flatten, input_words
+from .runtime.arguments import Leaves, input_words
 from .runtime.variants import MISSED, Variant, written_arguments
 
 MAX_VARIANTS = 24  # for one signature; further launches share one with no guard
 
 
 class Family:
-    """The variants of a kernel for one signature."""
+    """The variants of a kernel for one signature. `changed` is called when they change."""
 
     def __init__(
         self, translation: Translation, options: Options, changed: Callable[[], None]
     ) -> None:
         self.translation, self.options, self.changed = translation, options, changed
         self.key = show_program(translation.program), translation.kinds, options
-        self.written = written_arguments(translation)
         self.hopeful = True  # until the data lose a bet
-        self.variants: dict[bool, list[Variant]] = {True: [], False: []}
-        self.loaded: set[tuple[bool, bytes]] = set()
+        self.variants: dict[bool, dict[bytes, Variant]] = {True: {}, False: {}}
 
     @property
     def is_current(self) -> bool:
         return all(watch.is_current for watch in self.translation.watches)
 
-    def compile(self, leaves: Sequence[Any], hopeful: bool, guarded: bool = True) -> Compiled:
-        words = input_words([*leaves, *self.translation.captured], self.options.target.word)
+    def compile(self, values: Sequence[Any], hopeful: bool, guarded: bool = True) -> Compiled:
+        words = input_words([*values, *self.translation.captured], self.options.target.word)
         return compile_variant(self.translation.program, words, self.options, hopeful, guarded)
 
-    def run(self, leaves: Sequence[Any], hopeful: bool) -> Any:
-        for variant in self.candidates(leaves, hopeful):
-            if (result := variant.alone(*leaves)) is not MISSED:
-                return result
+    def run(self, leaves: Leaves, hopeful: bool) -> Any:
+        for variant in self._candidates(leaves.values, hopeful):
+            if (result := variant.alone(*leaves.values)) is not MISSED:
+                return leaves.restored(result)
         raise InternalError("no variant takes these arguments")
 
-    def candidates(self, leaves: Sequence[Any], hopeful: bool) -> Iterator[Variant]:
+    def _candidates(self, values: Sequence[Any], hopeful: bool) -> Iterator[Variant]:
         """The variants in memory, then those on disk, and then new ones."""
         known = self.variants[hopeful]
-        yield from known
-        everything = (*leaves, *self.translation.captured)
-        for name, leaf, is_written in zip(
-            self.translation.names, everything, self.written, strict=True
-        ):
-            if is_written and not leaf.flags.writeable:
-                raise ValueError(f"argument `{name}` is read-only, but the kernel writes to it")
-        for guarded in (True, False) if len(known) < MAX_VARIANTS else (False,):
+        tried = list(known.values())
+        yield from tried
+        self._check_writeable(values)
+        for guarded in (True, False):
             key = cache.key(self.key, hopeful, guarded)
             for data in cache.objects(key):
-                if (hopeful, data) not in self.loaded and (
-                    len(known) < MAX_VARIANTS or not guarded
-                ):
-                    yield self.add(data, hopeful)
-            with compiling():
-                data = to_object(self.compile(leaves, hopeful, guarded).code, self.options.target)
-                cache.store(key, data)
-            yield self.add(data, hopeful)
+                if len(known) < MAX_VARIANTS or not guarded:
+                    tried.append(self._loaded(data, hopeful))
+                    yield tried[-1]
+            while len(known) < MAX_VARIANTS or not guarded:
+                with compiling():
+                    # While this thread waited, another may have compiled what it needs.
+                    if not (others := [v for v in known.values() if v not in tried]):
+                        code = self.compile(values, hopeful, guarded).code
+                        cache.store(key, data := to_object(code, self.options.target))
+                        tried.append(self._loaded(data, hopeful))
+                tried += others
+                yield from others or tried[-1:]
+                if not others:
+                    break
 
-    def add(self, data: bytes, hopeful: bool) -> Variant:
+    def _check_writeable(self, values: Sequence[Any]) -> None:
+        source = self.translation
+        rows = zip(
+            source.names, (*values, *source.captured), written_arguments(source), strict=True
+        )
+        for name, array, is_written in rows:
+            if is_written and not array.flags.writeable:
+                raise ValueError(f"argument `{name}` is read-only, but the kernel writes to it")
+
+    def _loaded(self, data: bytes, hopeful: bool) -> Variant:
         with compiling():
-            variant = Variant(
-                self.translation, data, self.start_over if hopeful else _out_of_memory
-            )
-            self.loaded.add((hopeful, data))
-            self.variants[hopeful].append(variant)
-            self.changed()
-        return variant
+            if data not in self.variants[hopeful]:
+                give_up = self._start_over if hopeful else _out_of_memory
+                self.variants[hopeful][data] = Variant(self.translation, data, give_up)
+                self.changed()
+            return self.variants[hopeful][data]
 
-    def start_over(self, *args: Any) -> Any:
-        """Runs a call whose hopeful variant gave up. If the data were the cause, it stops hoping."""
-        leaves: list[Any] = []
-        flatten("", args, leaves)
+    def _start_over(self, *args: Any) -> Any:
+        """Runs a call whose hopeful variant gave up. If it then succeeds, the bet was wrong."""
+        leaves = Leaves()
+        leaves.add("", args)
         result = self.run(leaves, hopeful=False)
-        self.hopeful = False
-        self.changed()
+        with compiling():
+            self.hopeful = False
+            self.changed()
         return result
 
 

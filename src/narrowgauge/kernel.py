@@ -11,8 +11,10 @@ from .explain import Report
 from .frontend import Translation, remember, translate
 from .ir.signature import Kind, Several, Spec, Static
 from .pipeline import Options, compiling
-from .runtime.arguments import flatten
+from .runtime.arguments import Leaves
 from .target import Target, find_target
+
+Kinds = tuple[Kind, ...]
 
 
 class Kernel:
@@ -28,7 +30,7 @@ class Kernel:
         self.python_function = function
         self._options = options
         self._signature = inspect.signature(function, follow_wrapped=False)
-        self._families: dict[tuple[Kind, ...], Family] = {}
+        self._families: dict[Kinds, Family] = {}
         self._elsewhere: dict[Target, Kernel] = {options.target: self}
         self.__call__ = self._dispatch
 
@@ -48,35 +50,32 @@ class Kernel:
         kinds, leaves = self._bind(args, keywords)
         with compiling():
             family = self._family(kinds)
-            compiled = family.compile(leaves, family.hopeful)
+            compiled = family.compile(leaves.values, family.hopeful)
             return Report(compiled, self._translate(kinds, notes=True), self._options)
 
-    def _bind(
-        self, args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[tuple[Kind, ...], list[Any]]:
-        parameters = self._signature.parameters
+    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Kinds, Leaves]:
+        parameters, leaves = self._signature.parameters, Leaves()
         if keywords or len(args) != len(parameters) or not self._is_plain:
             bound = self._signature.bind(*args, **keywords)
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
-        leaves: list[Any] = []
-        return tuple(
-            flatten(n, value, leaves) for n, value in zip(parameters, args, strict=True)
-        ), leaves
+        return tuple(map(leaves.add, parameters, args)), leaves
 
     @functools.cached_property
     def _is_plain(self) -> bool:
         """Whether each parameter takes one positional argument."""
         return all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in self._signature.parameters.values())
 
-    def _translate(self, kinds: tuple[Kind, ...], notes: bool = False) -> Translation:
+    def _translate(self, kinds: Kinds, notes: bool = False) -> Translation:
         named = dict(zip(self._signature.parameters, kinds, strict=True))
         return translate(self.python_function, named, self._options.target.word, notes)
 
-    def _family(self, kinds: tuple[Kind, ...]) -> Family:
+    def _family(self, kinds: Kinds) -> Family:
         family = self._families.get(kinds)
         if family is None or not family.is_current:
             with compiling():
+                if self._families.get(kinds) is not family:  # another thread was first
+                    return self._families[kinds]
                 family = self._families[kinds] = Family(
                     self._translate(kinds), self._options, self._link
                 )
@@ -85,7 +84,7 @@ class Kernel:
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
         """Takes the calls that no variant took as they came."""
         kinds, leaves = self._bind(args, keywords)
-        if any(isinstance(leaf, Spec) for leaf in leaves):
+        if any(isinstance(leaf, Spec) for leaf in leaves.values):
             raise TypeError("a spec has no memory to run on; it is for `explain`")
         family = self._family(kinds)
         return family.run(leaves, family.hopeful)
@@ -95,7 +94,7 @@ class Kernel:
         call = self._dispatch
         for kinds, family in reversed(list(self._families.items())):
             if self._is_plain and not any(isinstance(kind, Several | Static) for kind in kinds):
-                for variant in reversed(family.variants[family.hopeful]):
+                for variant in reversed(family.variants[family.hopeful].values()):
                     call = variant.before(call)
         self.__call__ = call
 

@@ -1,5 +1,6 @@
 """The table of targets: all that the passes know about a machine."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,7 @@ import llvmlite.binding as llvm
 from .errors import TargetError
 
 MAX_THREADS = 256
+_SC_LEVEL3_CACHE_SIZE = 194
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Target:
     permutes: bool  # whether 16 words can be picked from 32 by run-time indices
     byte_tables: bool  # whether 64 bytes can be picked from 128 likewise
     byte_dots: bool  # whether it has `dot4`
-    cache_bytes: int = 1 << 25  # data beyond this will not be in a cache when it is next read
+    cache_bytes: int  # data beyond this will not be in a cache when it is next read
     widths: tuple[int, ...] = (16, 32, 64)  # what `min_bits` may be
     narrow: int = 32  # the index width that the machine likes, and the default `min_bits`
     word: int = 64  # the width of an address, and the most that a kernel's integer may need
@@ -52,6 +54,8 @@ def _cpu() -> Target:
         scales=wide,
         permutes=wide,
         byte_tables=wide and bool(has.get("avx512vbmi")),
+        # Other cores and machines share a larger cache than this, so it cannot be counted on.
+        cache_bytes=min(max(os.sysconf(_SC_LEVEL3_CACHE_SIZE), 1 << 23), 1 << 25),
         byte_dots=wide and bool(has.get("avx512vnni")),
     )
 

@@ -101,9 +101,10 @@ class _Scope:
                 return
 
     def require(self, check: Check) -> None:
-        any_cap = check.fault.kind is IndexError
         parts = conjuncts(check.condition)
-        left = all_of(p for p in parts if not self.facts.proves(p, wish=True, any_cap=any_cap))
+        left = all_of(
+            p for p in parts if not self.facts.proves(p, wish=True, any_cap=check.is_bounds)
+        )
         if left is not TRUE:
             self.out.append(replace(check, condition=left))
             self.facts.assume(left)

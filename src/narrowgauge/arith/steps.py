@@ -17,7 +17,7 @@ def counter(name: str) -> Var:
 
 def named(name: str, low: Poly | None, high: Poly | None) -> Var:
     """An index with these bounds, for an opaque `Let`."""
-    return Var(name, role="index", bounds=(low and low.expr, high and high.expr))
+    return Var(name, role="index", bounds=(low.expr if low else None, high.expr if high else None))
 
 
 def fresh(variables: Sequence[Var]) -> tuple[Var, ...]:

@@ -8,6 +8,8 @@ A variant exports two functions over `inputs`, an array with a word for each of 
 `outcome` is an array of words. It receives the values of a fault or of a `Return`, two words each.
 """
 
+from ..ir.results import MAX_VALUES
+
 BRIEF, LONG = 1, 2  # whether releasing the GIL is worth its cost
 START_OVER = -1  # a hopeful variant lost its bet
 
@@ -16,7 +18,7 @@ RETURNED = 0  # 1 + the number of the `Return` that was reached
 ALLOCATOR = 1  # the Python function that makes returned arrays
 ARRAYS = 2  # the dict that keeps them, once there is one
 VALUES = 3
-MAX_VALUES = 128
+VALUE_BYTES = 16 * MAX_VALUES
 OUTCOME_WORDS = VALUES + 2 * MAX_VALUES
 
 # Functions of the runtime, all on words

@@ -21,7 +21,7 @@ def needs_a_lane(block: Block) -> bool:
 
 
 def is_about_data(check: Check) -> bool:
-    """Whether a vector check says nothing of any position, so that no plain subscript rests on it."""
+    """Whether a vector check says nothing of positions, so that no plain subscript rests on it."""
     leaves = (e for e in nodes(check.condition) if not getattr(e, "args", ()))
     return check.condition.lanes > 1 and all(
         isinstance(e, Const) or (isinstance(e, Var) and e.role == "data") for e in leaves

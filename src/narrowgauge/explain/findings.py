@@ -95,42 +95,36 @@ def _size(type: Type) -> tuple[int, bool]:
 
 
 def _loops(compiled: Compiled) -> Iterator[Finding]:
-    source, planned, final = (
-        find(compiled.stages[s].body.stmts, Loop) for s in ("source", "plan", "widths")
-    )
+    stages = (compiled.stages[name] for name in ("source", "plan", "widths"))
+    source, planned, final = (find(stage.body.stmts, Loop) for stage in stages)
     remarks = dict.fromkeys(remark for loop in (*planned, *final) for remark in loop.remarks)
+    threaded = {loop.site for loop in find((outer for outer in final if outer.threads), Loop)}
+    in_vectors = find((outer for outer in planned if outer.lanes > 1), Loop)
     for site in dict.fromkeys(loop.site for loop in source):
         said = [text for where, text in remarks if where == site]
-        ours = [loop for loop in planned if loop.site == site]
-        if not ours and not said:
-            said = ["unrolled, or not needed"]
-        for loop in ours[:1]:
-            if loop.obstacle and not loop.threads:
-                said.append(f"runs in order: {loop.obstacle}")
-                continue
+        loop = next((loop for loop in planned if loop.site == site), None)
+        if loop is None:
+            said = said or ["unrolled, or not needed"]
+        elif loop.obstacle and not loop.threads:
+            said.append(f"runs in order: {loop.obstacle}")
+        else:
             if not any("threads" in text for text in said):
-                is_shared = any(
-                    outer.threads and site in {inner.site for inner in find([outer], Loop)}
-                    for outer in final
-                )
-                said.append(
-                    "no threads: "
-                    + ("a loop around it has them" if is_shared else "too little work")
-                )
+                why = "a loop around it has them" if site in threaded else "too little work"
+                said.append(f"no threads: {why}")
             if not any("vectors" in text for text in said):
-                is_inside = any(inner.lanes > 1 for inner in find([loop], Loop))
-                is_outside = any(
-                    outer.lanes > 1 and loop in find([outer], Loop) for outer in planned
+                why = (
+                    "a loop around it has them"
+                    if loop in in_vectors
+                    else "what it holds allows none"
                 )
-                where = "a loop inside has them" if is_inside else "a loop around it has them"
-                said.append(
-                    f"no vectors: {where if is_inside or is_outside else 'it holds loops that allow none'}"
-                )
+                if any(inner.lanes > 1 for inner in find([loop], Loop)):
+                    why = "a loop inside has them"
+                said.append(f"no vectors: {why}")
         yield from (Finding(site, "loop", text) for text in said)
 
 
 def _offsets(compiled: Compiled, options: Options) -> Iterator[Finding]:
-    """The widest part of each array's offsets, and the part that changes from element to element."""
+    """Each array's base, and the offset from it that changes in the innermost loop."""
     exact, sized = (
         compiled.stages["floats"].body,
         iter(accesses(compiled.stages["widths"].body.stmts)),
@@ -147,8 +141,8 @@ def _offsets(compiled: Compiled, options: Options) -> Iterator[Finding]:
                 key = access.site, access.buffer.name, "offset" if part.free & changing else "base"
                 old, type = found.get(key, (span, emitted.type))
                 found[key] = old.join(span)._replace(formula=""), max(type, emitted.type, key=_size)
-    for (site, name, part), (span, type) in found.items():
-        yield Finding(site, f"{name}[]", f"{part} {span.explain(type, options)}")
+    for (site, name, role), (span, type) in found.items():
+        yield Finding(site, f"{name}[]", f"{role} {span.explain(type, options)}")
 
 
 def _checks(block: Block, loop: Loop | None) -> Iterator[Finding]:

@@ -18,7 +18,7 @@ def render(compiled: Compiled, annotated: Translation, options: Options) -> str:
     left = {check.fault.number for check in find(find(final.body.stmts, Loop), Check)}
     lines = [
         f"{final.name} on {target.name} ({target.cpu}, {8 * target.vector_bytes}-bit vectors)",
-        f"  widest index: {index_bits(final)} bits; in the innermost loops: {inner_bits(final)} bits",
+        f"  widest index: {index_bits(final)} bits; in innermost loops: {inner_bits(final)} bits",
         f"  checks left in loops: {len(left) or 'none'}",
         "",
         *_arguments(compiled, annotated),

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir.expr import Expr, Var
-from ..ir.results import ArrayResult, Result
-from ..ir.signature import ArrayKind, Kind, Several, Static, geometry
+from ..ir.results import MAX_VALUES, ArrayResult, Result
+from ..ir.signature import ArrayKind, Kind, Several, Static, geometry, plain_array
 from ..ir.stmt import Alloc, Array, Block, Buffer, Fault, Program, Return, Stmt
 from ..ir.types import INT64, UINT64, Type, integer
 from ..ir.walk import map_statements
@@ -52,14 +52,13 @@ def translate(
     program = Program(
         function.__name__, (*interface.inputs, threads), tuple(interface.arrays), body
     )
-    captured = [array for array, _ in interface.captured]
     watches = list({(id(watch.holder), watch.key): watch for watch in b.watches}.values())
     lines = range(source.tree.lineno, (source.tree.end_lineno or 0) + 1)
     return Translation(
         program,
         interface.names,
         interface.kinds,
-        captured,
+        interface.captured,
         b.faults,
         interface.results,
         watches,
@@ -78,7 +77,8 @@ class _Interface:
     inputs: list[Var] = field(default_factory=list)
     arrays: list[Array] = field(default_factory=list)
     positions: dict[Buffer, int] = field(default_factory=dict)
-    captured: list[tuple[np.ndarray, View]] = field(default_factory=list)
+    captured: list[np.ndarray] = field(default_factory=list)
+    views: dict[int, tuple[np.ndarray, View]] = field(default_factory=dict)  # of those, by `id`
     results: list[Result] = field(default_factory=list)
     returned: set[Buffer] = field(default_factory=set)
 
@@ -108,15 +108,14 @@ class _Interface:
         return View.whole(buffer, shape)
 
     def capture(self, array: np.ndarray) -> View:
-        for known, view in self.captured:
-            if known is array:
-                return view
-        try:
-            kind, _ = geometry(array)
-        except TypeError as error:
-            self.b.reject(str(error))
-        self.captured.append((array, self.parameter(self.b.text, kind)))
-        return self.captured[-1][1]
+        if id(array) not in self.views:
+            try:
+                self.captured.append(plain_array(array))
+                kind, _ = geometry(self.captured[-1])
+            except TypeError as error:
+                self.b.reject(str(error))
+            self.views[id(array)] = array, self.parameter(self.b.text, kind)
+        return self.views[id(array)][1]
 
     def deliver(self, value: Value) -> None:
         numbers: list[Expr] = []
@@ -138,4 +137,6 @@ class _Interface:
 
         if value is not None:
             self.results.append(shape_of(value))
+            if len(numbers) > MAX_VALUES:
+                self.b.reject(f"a kernel returns at most {MAX_VALUES} numbers; return an array")
             self.b.emit(Return(len(self.results) - 1, tuple(numbers)))

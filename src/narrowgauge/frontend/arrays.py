@@ -60,10 +60,8 @@ def _item(b: Builder, items: tuple[Value, ...], at: Expr, first: int = 0) -> Val
 
 
 def _checked(b: Builder, at: Expr, extent: Expr, where: str) -> Expr:
-    is_inside = (-extent <= at) & (at < extent)
-    b.check(
-        is_inside, IndexError, "index ", at, f" is out of bounds for {where} with size ", extent
-    )
+    message = ("index ", at, f" is out of bounds for {where} with size ", extent)
+    b.check((-extent <= at) & (at < extent), IndexError, *message, is_bounds=True)
     return op("from_end", at, extent)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from ..errors import CompileError
 from ..ir.expr import TRUE, Const, Expr, Op, Var, between
+from ..ir.results import MAX_VALUES
 from ..ir.stmt import Buffer, Check, Fault, Site, Stmt
 from ..ir.types import Type, word_limits
 from .source import Source, Watch
@@ -73,11 +74,15 @@ class Builder:
         self.faults.append(Fault(len(self.faults), kind, tuple(pieces), site or self.site))
         return self.faults[-1]
 
-    def check(self, condition: Expr, kind: type[Exception], *message: Any) -> None:
+    def check(
+        self, condition: Expr, kind: type[Exception], *message: Any, is_bounds: bool = False
+    ) -> None:
         """Raises `kind` unless `condition`. Integers in the message are filled in at run time."""
         if condition is not TRUE:
             values = tuple(part for part in message if isinstance(part, Expr))
-            self.emit(Check(condition, self.fault(kind, *message), values))
+            if len(values) > MAX_VALUES:
+                self.reject(f"a message has room for {MAX_VALUES} numbers")
+            self.emit(Check(condition, self.fault(kind, *message), values, is_bounds))
 
     # Sums, products and bit operations are checked only when all of their bits are first needed.
     # Those that reach a mask or `wrap` never are.

@@ -1,6 +1,7 @@
 """Finds a function's source, and the objects behind the names that it does not bind."""
 
 import ast
+import builtins
 import linecache
 import os
 import time
@@ -75,7 +76,7 @@ class Source:
                 return Watch(cell, "cell_contents", cell.cell_contents)
             except ValueError:
                 raise KeyError(name) from None
-        scope = function.__globals__ if name in function.__globals__ else function.__builtins__
+        scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         return Watch(scope, name, scope[name])
 
 
@@ -100,7 +101,7 @@ def _definition(text: str, code: CodeType) -> Definition | None:
     found = None
     for node in ast.walk(next(nearby, module)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if line == min(part.lineno for part in (node, *node.decorator_list)):
+            if line == min([node.lineno, *(part.lineno for part in node.decorator_list)]):
                 return node
         elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and node.lineno == line:
             # Several lambdas may share a line: ours has the innermost body around its bytecode.

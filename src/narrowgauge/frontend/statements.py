@@ -18,13 +18,13 @@ from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, Var
 from ..ir.signature import dtype_of
 from ..ir.stmt import Block, Loop, Note
 from ..ir.types import INT, Type
-from . import arrays, join, operators
+from . import arrays, join, operators, prelude
 from .builder import Builder
 from .expressions import SYMBOLS, Closure, Expressions, lift
 from .join import State
 from .liveness import Liveness, Names, always_jumps, names
 from .numbers import convert, number
-from .source import Definition, Source
+from .source import Definition, Source, Watch
 from .values import Choice, Maybe, Value
 
 Step = Callable[[], None]
@@ -314,6 +314,8 @@ def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords:
         defaults, keyword_defaults = callee.defaults, callee.keyword_defaults
     else:
         source = Source(callee)
+        if callee.__module__ != prelude.__name__:  # reloading in place swaps a function's code
+            b.watches.append(Watch(callee, "__code__", callee.__code__))
         function = Function(b, source, source.tree)
         defaults = [lift(b, value) for value in callee.__defaults__ or ()]
         keyword_defaults = {n: lift(b, value) for n, value in (callee.__kwdefaults__ or {}).items()}

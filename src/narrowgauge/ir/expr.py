@@ -15,7 +15,7 @@ statement ahead of each use is what raises. Scalar operands of a vector operatio
                math(x, ...)                      the C function that the tag names
     booleans   lt le eq not and or xor
                likely(c)                         c, and worth a launch guard
-               castable(x)                       whether a float, truncated, fits the dtype in the tag
+               castable(x)                       whether a float's whole part fits the tag's dtype
                overlap(address, address)         whether two arguments may share memory
     any type   select(c, a, b)
                cast(x)                           to this node's type; a float must be `castable`

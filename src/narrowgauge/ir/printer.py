@@ -4,7 +4,21 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .expr import FALSE, Const, Expr, Op, Var, nodes
-from .stmt import Alloc, Block, Check, If, Let, Load, Loop, Note, Program, Return, Stmt, Store
+from .stmt import (
+    Alloc,
+    Block,
+    Buffer,
+    Check,
+    If,
+    Let,
+    Load,
+    Loop,
+    Note,
+    Program,
+    Return,
+    Stmt,
+    Store,
+)
 from .walk import expressions
 
 _INFIX = {
@@ -43,16 +57,19 @@ class _Printer:
     def __init__(self, roots: Iterable[Expr] = ()) -> None:
         uses = Counter(arg for e in nodes(*roots) if isinstance(e, Op) for arg in e.args)
         self.shared = {e for e, count in uses.items() if count > 1 and e.depth > _INLINE_DEPTH}
-        self.names: dict[Expr, str] = {}
+        self.names: dict[Expr | Buffer, str] = {}
         self.taken: Counter[str] = Counter()
         self.lines: list[str] = []
         self.indent = ""
 
-    def name(self, e: Expr, hint: str) -> str:
+    def name(self, e: Expr | Buffer, hint: str) -> str:
         if e not in self.names:
             self.names[e] = hint + (f"'{self.taken[hint]}" if self.taken[hint] else "")
             self.taken[hint] += 1
         return self.names[e]
+
+    def buffer(self, buffer: Buffer) -> str:
+        return self.name(buffer, buffer.name)
 
     def expr(self, e: Expr, context: int = -2) -> str:
         if isinstance(e, Var):
@@ -109,7 +126,7 @@ class _Printer:
     def element(self, access: Load | Store) -> str:
         pattern = access.pattern
         lanes = f" + lanes({pattern[0]}, {pattern[1]} .. {pattern[-1]})" if pattern else ""
-        return f"{access.buffer.name}[{self.each(access.index)}{lanes}]"
+        return f"{self.buffer(access.buffer)}[{self.each(access.index)}{lanes}]"
 
     def stmt(self, stmt: Stmt) -> None:
         match stmt:
@@ -121,11 +138,15 @@ class _Printer:
                 self.line(f"{self.element(stmt)} = {self.expr(stmt.value)}")
             case Check():
                 fault = f"{stmt.fault.kind.__name__}#{stmt.fault.number}({self.each(stmt.values)})"
-                self.line(f"check {self.expr(stmt.condition)} else {fault}")
+                self.line(
+                    f"check {'bounds ' * stmt.is_bounds}{self.expr(stmt.condition)} else {fault}"
+                )
             case Alloc():
                 maker = ("zeros" if stmt.zeroed else "empty") + f"#{stmt.fault.number}"
                 what = f"[{self.each(stmt.shape)}], {stmt.buffer.dtype}"
-                self.line(f"{stmt.buffer.name} = {maker}({what})")
+                self.line(
+                    f"{self.buffer(stmt.buffer)} = {maker}({what}{', returned' * stmt.returned})"
+                )
             case Return():
                 self.line(f"return#{stmt.number} {self.each(stmt.values)}")
             case Note():
@@ -158,6 +179,6 @@ def show_program(program: Program) -> str:
     for array in program.arrays:
         buffer = array.buffer
         layout = f"[{printer.each(buffer.shape or ())}], strides [{printer.each(buffer.strides)}]"
-        printer.line(f"    # {buffer.name}: {buffer.dtype}{layout}")
+        printer.line(f"    # {printer.buffer(buffer)}: {buffer.dtype}{layout}")
     printer.block(program.body)
     return "\n".join(printer.lines)

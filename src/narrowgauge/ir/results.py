@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from .types import Type
 
+MAX_VALUES = 128  # of a `Return`, or of a `Check`
+
 
 class ArrayResult(NamedTuple):
     """A view. Its numbers are its origin, then a step and an extent for each of its axes."""

@@ -85,6 +85,14 @@ def numpy_dtype(dtype: Type) -> np.dtype:
     return np.dtype(str(dtype))
 
 
+def plain_array(array: np.ndarray) -> np.ndarray:
+    """The same memory as an exact `ndarray`, with the one spelling of its dtype that we use."""
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("a mask would be ignored; pass `.filled()`, or `.data` and `.mask` apart")
+    dtype = numpy_dtype(dtype_of(array.dtype))
+    return np.asarray(array) if array.dtype.type is dtype.type else np.asarray(array).view(dtype)
+
+
 def geometry(array: np.ndarray | Spec) -> tuple[ArrayKind, tuple[int, ...]]:
     """An array's kind, and its strides in that kind's unit.
 

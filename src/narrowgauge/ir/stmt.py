@@ -52,6 +52,9 @@ class Block(NamedTuple):
     results: tuple[Expr, ...] = ()
 
 
+EMPTY = Block()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Let:
     """Names a value. An `opaque` one is known to analyses by its declared range alone."""
@@ -105,7 +108,8 @@ class Check:
 
     condition: Expr
     fault: Fault
-    values: tuple[Expr, ...] = ()
+    values: tuple[Expr, ...] = ()  # for the fault's message
+    is_bounds: bool = False  # of a subscript; the values are then it and its axis's extent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,7 +118,7 @@ class If:
 
     condition: Expr
     then: Block
-    orelse: Block = Block()
+    orelse: Block = EMPTY
     results: tuple[Var, ...] = ()
 
 

@@ -55,11 +55,8 @@ FLOAT32 = Type("float", 32)
 FLOAT64 = Type("float", 64)
 WEAK = Type("weak", 64)  # computes as float64, but yields to any float that it meets
 
-DTYPES = {
-    str(dtype): dtype
-    for dtype in (BOOL, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
-    + tuple(integer(bits, signed) for bits in (8, 16, 32, 64) for signed in (True, False))
-}
+_INTEGERS = [integer(bits, signed) for bits in (8, 16, 32, 64) for signed in (True, False)]
+DTYPES = {str(dtype): dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
 
 
 def word_limits(bits: int) -> tuple[int, int]:

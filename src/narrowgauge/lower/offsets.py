@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ..arith.poly import Poly
-from ..ir.expr import ZERO, Const, Expr, Var, iota, is_evaluable, substitute
+from ..ir.expr import ZERO, Expr, Var, evaluate, iota, is_evaluable
 from ..ir.stmt import Alloc, Block, Buffer, Load, Loop, Stmt, Store, row_major
 from ..ir.walk import bound_in, with_blocks
 
@@ -43,7 +43,7 @@ def split_offsets(block: Block, changing: set[Var] | None = None) -> Block:
 
 @lru_cache(maxsize=64)
 def _pattern(offsets: Expr, lanes: int) -> tuple[int, ...]:
-    return tuple(substitute(offsets, {iota(lanes): Const(at)}).value for at in range(lanes))  # type: ignore[attr-defined]
+    return tuple(evaluate(offsets, {iota(lanes): at}.__getitem__) for at in range(lanes))
 
 
 def _split(access: Load | Store, changing: set[Var]) -> Stmt:

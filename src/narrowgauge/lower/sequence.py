@@ -31,7 +31,7 @@ def _sequence(stmt: Stmt) -> list[Stmt]:
     for update in sorted(updates, key=lambda e: e.depth):
         needed = sorted(update.free & loads.keys(), key=lambda var: var.serial)
         out += map(loads.pop, needed)
-        out.append(Let(Var("sum", update.type, lanes=update.lanes), named(update)))
-        names[update] = out[-1].var
+        out.append(Let(var := Var("sum", update.type, lanes=update.lanes), named(update)))
+        names[update] = var
     body = Block((*out, *loads.values()), tuple(map(named, results)))
     return [replace(stmt, body=body)]

@@ -33,7 +33,7 @@ def assign_widths(program: Program, facts: Facts, min_bits: int) -> Program:
         for var in program.inputs
         if var.type.is_int
     }
-    scope = Widths(facts, min_bits, dict(inputs))
+    scope = Widths(facts, min_bits, dict(inputs.items()))
     body = scope.inner(facts.fork()).block(program.body, ())
     arrays = tuple(replace(array, address=inputs[array.address]) for array in program.arrays)
     return replace(

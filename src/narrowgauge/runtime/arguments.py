@@ -7,36 +7,52 @@ from typing import Any
 import numpy as np
 
 from ..errors import TargetError
-from ..ir.signature import Kind, Several, Spec, Static, geometry, numpy_dtype, scalar_kind
+from ..ir.signature import (
+    Kind,
+    Several,
+    Spec,
+    Static,
+    geometry,
+    numpy_dtype,
+    plain_array,
+    scalar_kind,
+)
 from ..ir.types import BFLOAT16, BOOL, WEAK, Type
 from . import native
 
 _DLPACK_CPU = (1, 3)  # ordinary and page-locked host memory
 
 
-def flatten(name: str, value: Any, leaves: list[Any]) -> Kind:
-    """The kind of an argument. Its arrays and numbers are added to `leaves`."""
-    if isinstance(value, tuple):
-        kinds = tuple(flatten(f"{name}[{at}]", item, leaves) for at, item in enumerate(value))
-        return Several(kinds, getattr(value, "_fields", ()))
-    if value is None or isinstance(value, str | np.dtype) or callable(value):
-        return Static(value)
-    try:
-        if (scalar := scalar_kind(value)) is not None:
-            leaves.append(_plain(value, scalar))
-            return scalar
-        array = value if isinstance(value, Spec) else as_array(value)
-        kind, _ = geometry(array)
-    except (TypeError, OverflowError, TargetError) as error:
-        raise type(error)(f"argument `{name}`: {error}") from None
-    if isinstance(array, np.ndarray) and array.dtype.type is not numpy_dtype(kind.dtype).type:
-        array = array.view(numpy_dtype(kind.dtype))  # C's `long long` for `long`
-    leaves.append(array)
-    return kind
+class Leaves:
+    """The arrays and numbers among some arguments."""
 
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self._originals: dict[int, Any] = {}
 
-def _plain(value: Any, kind: Type) -> Any:
-    return int(value) if kind.is_int else python_type(kind)(value)
+    def add(self, name: str, value: Any) -> Kind:
+        if isinstance(value, tuple):
+            kinds = tuple(self.add(f"{name}[{at}]", item) for at, item in enumerate(value))
+            return Several(kinds, getattr(value, "_fields", ()))
+        if value is None or isinstance(value, str | np.dtype) or callable(value):
+            return Static(value)
+        try:
+            if (scalar := scalar_kind(value)) is not None:
+                self.values.append(python_type(scalar)(value))
+                return scalar
+            array = value if isinstance(value, Spec) else as_array(value)
+            kind, _ = geometry(array)
+        except (TypeError, OverflowError, TargetError) as error:
+            raise type(error)(f"argument `{name}`: {error}") from None
+        self.values.append(array)
+        self._originals[id(array)] = value
+        return kind
+
+    def restored(self, result: Any) -> Any:
+        """A kernel's result, with each whole argument in it as the caller gave it."""
+        if isinstance(result, tuple):
+            return tuple(map(self.restored, result))
+        return self._originals.get(id(result), result)
 
 
 def python_type(kind: Type) -> Any:
@@ -47,22 +63,17 @@ def python_type(kind: Type) -> Any:
 
 def as_array(value: Any) -> np.ndarray:
     """An ndarray on the same memory."""
-    if type(value) is np.ndarray:
-        return value
     if isinstance(value, np.ndarray):
-        if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
-            raise TypeError(
-                "a mask would be ignored; pass `.filled()`, or `.data` and `.mask` apart"
-            )
-        return np.asarray(value)
+        return plain_array(value)
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
     try:
-        return np.asarray(memoryview(value))
+        memory = memoryview(value)
     except TypeError:
         raise TypeError(
             f"a {type(value).__name__} is not an array or a number; use `np.array(...)` or a tuple"
         ) from None
+    return plain_array(np.asarray(memory))
 
 
 def _from_dlpack(tensor: Any) -> np.ndarray:
@@ -77,7 +88,7 @@ def _from_dlpack(tensor: Any) -> np.ndarray:
             native.accept_tensors(torch.Tensor)
             if tensor.dtype is torch.bfloat16:  # which NumPy's DLPack does not know
                 return np.from_dlpack(tensor.view(torch.int16)).view(numpy_dtype(BFLOAT16))
-        return np.from_dlpack(tensor)
+        return plain_array(np.from_dlpack(tensor))
     except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(str(error)) from None
 

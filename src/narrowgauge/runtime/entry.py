@@ -175,7 +175,7 @@ def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word
     passed[0] = c.call(
         "PyLong_FromLongLong", c.choose(status, status * 2 + 1, outcome[abi.RETURNED] * 2)
     )
-    passed[1] = c.call("PyBytes_FromStringAndSize", outcome + abi.VALUES * 8, abi.MAX_VALUES * 16)
+    passed[1] = c.call("PyBytes_FromStringAndSize", outcome + abi.VALUES * 8, abi.VALUE_BYTES)
     passed[2] = c.choose(arrays, arrays, none)
     c.call("memcpy", passed + 24, args, count * 8)
     result = c.variable(0)

@@ -67,7 +67,7 @@ def _work(c: Code, me: Word) -> None:
                     pool.atomic("xchg", FAILED, c.choose(status < 0, -1, chunk.value))
                     pool.atomic("xchg", STATUS, status)
                     values = abi.VALUES * 8
-                    c.call("memcpy", pool[OUTCOME] + values, outcome + values, abi.MAX_VALUES * 16)
+                    c.call("memcpy", pool[OUTCOME] + values, outcome + values, abi.VALUE_BYTES)
                 pool.atomic("xchg", LOCK, 0)
 
 

@@ -31,7 +31,7 @@ from ..ir.expr import (
 )
 from ..ir.stmt import Block, Check, If, Let, Loop, Stmt
 from ..ir.walk import accesses, bound_in, expressions, find
-from .cost import is_extent
+from .patterns import is_extent
 
 _MANY_TESTS = 3
 

@@ -1,12 +1,11 @@
-"""Estimates of how much work loops do, and of how they walk through memory."""
+"""Estimates of how much work loops do."""
 
 from collections.abc import Sequence
 
 from ..arith.facts import Facts
 from ..arith.launch import can_guard
-from ..arith.poly import Poly
-from ..ir.expr import ONE, ZERO, Const, Expr, Op, Var, is_index, maximum, nodes, op
-from ..ir.stmt import Load, Loop, Stmt, Store, row_major
+from ..ir.expr import ONE, ZERO, Const, Expr, Op, is_index, maximum, nodes, op
+from ..ir.stmt import Loop, Stmt, Store
 from ..ir.types import WEAK
 from ..ir.walk import blocks
 
@@ -34,7 +33,8 @@ def work(stmts: Sequence[Stmt], facts: Facts, results: Sequence[Expr] = ()) -> E
     """About how many scalar operations the statements do in all, over launch variables."""
     total: Expr = Const(operations(stmts, results))
     for stmt in stmts:
-        times, inside = ONE, facts
+        times: Expr = ONE
+        inside = facts
         if isinstance(stmt, Loop):
             times, inside = trip_estimate(stmt, facts), facts.inside(stmt)
         for block in blocks(stmt):
@@ -59,63 +59,3 @@ def roughly(e: Expr) -> Expr:
     if isinstance(e, Op) and e.name in ("add", "mul"):
         return op(e.name, *map(roughly, e.args))
     return Const(float(e.value), WEAK) if isinstance(e, Const) else op("cast", e, type=WEAK)
-
-
-def strides(access: Load | Store) -> tuple[Expr, ...]:
-    """A buffer's strides, with unknowns for those that the launch does not decide."""
-    buffer = access.buffer
-    return buffer.strides or row_major(buffer.shape or tuple(Var("extent") for _ in access.index))
-
-
-def offset(access: Load | Store) -> Expr:
-    return sum(
-        (at * stride for at, stride in zip(access.index, strides(access), strict=True)), ZERO
-    )
-
-
-def step(access: Load | Store, var: Var, varying: set[Var]) -> float | None:
-    """How many elements an access moves when `var` advances, if that is a constant on average."""
-    if (
-        isinstance(access, Load)
-        and access.permutes
-        and not any(e.free & (varying | {var}) for e in access.index[:-1])
-    ):
-        return 1.0 if access.index[-1].free & varying else 0.0
-    total = 0.0
-    for subscript, stride in zip(access.index, strides(access), strict=True):
-        if stride is ZERO or not subscript.free & (varying | {var}):
-            continue
-        rate = None if subscript.free & varying else _rate(subscript, var)
-        if rate is None or not isinstance(stride, Const):
-            return None
-        total += rate * stride.value * access.buffer.unit / access.buffer.dtype.size
-    return total
-
-
-def _rate(e: Expr, var: Var) -> float | None:
-    """The slope of `e` away from the ends of the loop, where clamps and wrap-arounds are idle."""
-    total = 0.0
-    for monomial, coefficient in Poly.of(e).terms.items():
-        if not any(var in atom.free for atom in monomial):
-            continue
-        rate: float | None = None
-        match monomial:
-            case (Var(),):
-                rate = 1.0
-            case (Op("floordiv", (x, Const(divisor))),) if divisor in (2, 4, 8, 16):
-                rate = (inner := _rate(x, var)) and inner / divisor
-            case (Op("min" | "max" | "select", (*_, a, b)),):
-                rate = _rate(a if var in a.free else b, var) or None
-            case (Op("from_end", (x, _)),):
-                rate = _rate(x, var)
-            case (Op("mod", (x, extent)),) if is_extent(extent):
-                rate = _rate(x, var)
-        if rate is None:
-            return None
-        total += coefficient * rate
-    return total
-
-
-def is_extent(e: Expr) -> bool:
-    """Whether `% e` is likely to wrap around an axis, and not to count within a short period."""
-    return not isinstance(e, Const) or e.value > 16

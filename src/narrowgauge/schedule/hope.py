@@ -84,17 +84,9 @@ def _without_nan_test(present: set[Expr], narrow: Type, stmt: Stmt) -> list[Stmt
     return [stmt]
 
 
-def _subscript(stmt: Stmt) -> tuple[Expr, ...]:
-    """The subscript and the extent, if this is a bounds check."""
-    is_bounds_check = isinstance(stmt, Check) and stmt.fault.kind is IndexError
-    return (
-        stmt.values if isinstance(stmt, Check) and is_bounds_check and len(stmt.values) == 2 else ()
-    )
-
-
 def _not_from_the_end(stmt: Stmt) -> list[Stmt]:
     """Bets that a subscript which comes from data, or from a float, is not negative."""
-    if isinstance(stmt, Check) and _subscript(stmt):
+    if isinstance(stmt, Check) and stmt.is_bounds:
         at, extent = stmt.values
         if not (is_index(at) and is_evaluable(at)):
             return [replace(stmt, condition=(at >= 0) & (at < extent))]
@@ -107,7 +99,7 @@ def _check_the_ends(loop: Loop, facts: Facts) -> Iterable[Stmt]:
         return [loop]
     changing, ends = bound_in([loop]), list[Stmt]()
     for check in loop.body.stmts:
-        if isinstance(check, Check) and _subscript(check):
+        if isinstance(check, Check) and check.is_bounds:
             at, extent = check.values
             if (at.free - {loop.var} | extent.free).isdisjoint(changing) and slope(at, loop.var):
                 for end in (loop.start, loop.end - 1):

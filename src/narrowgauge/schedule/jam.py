@@ -29,7 +29,7 @@ from ..ir.expr import (
 )
 from ..ir.stmt import Block, If, Let, Load, Loop, Stmt
 from ..ir.walk import bound_in, copy, expressions, find, substitute_block, used_in, written_regions
-from .cost import offset
+from .patterns import offset
 
 
 def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
@@ -56,10 +56,6 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
     copies = list(copies)
     for at in range(len(copies[0].stmts)):
         row: list[Any] = [block.stmts[at] for block in copies]
-
-        def joined(field: str, row: list[Any] = row) -> tuple[Any, ...]:
-            return tuple(chain.from_iterable(getattr(stmt, field) for stmt in row))
-
         match leader := row[0]:
             case Let() if len({let.value for let in row}) == 1:
                 out.append(leader)
@@ -74,8 +70,11 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
                 out.append(Loop(turn, ZERO, Const(len(row)), body, leader.site, obstacle=None))
             case Loop() if len({(loop.start, loop.stop, loop.until) for loop in row}) == 1:
                 bodies = [substitute_block(loop.body, {loop.var: leader.var}) for loop in row]
-                fields = {field: joined(field) for field in ("carried", "inits", "results")}
-                out.append(replace(leader, body=_jam(bodies, first, lanes_on), **fields))
+                carried, inits, results = (_joined(row, f) for f in ("carried", "inits", "results"))
+                body = _jam(bodies, first, lanes_on)
+                out.append(
+                    replace(leader, body=body, carried=carried, inits=inits, results=results)
+                )
             case If(condition) if len({branch.condition for branch in row}) == 1:
                 on, off = (lanes_on, lanes_on) if condition.lanes == 1 else (ZERO, ZERO)
                 match condition:
@@ -83,12 +82,16 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
                         on = count
                 then = _jam([branch.then for branch in row], first, on)
                 orelse = _jam([branch.orelse for branch in row], first, off)
-                out.append(If(condition, then, orelse, joined("results")))
+                out.append(If(condition, then, orelse, _joined(row, "results")))
             case Load() if _is_column(row) and lanes_on is not ZERO:
                 out += _transposed(row, lanes_on)
             case _:
                 out += row
     return Block(tuple(out), tuple(e for block in copies for e in block.results))
+
+
+def _joined(stmts: list[Stmt], field: str) -> tuple[Any, ...]:
+    return tuple(chain.from_iterable(getattr(stmt, field) for stmt in stmts))
 
 
 def _is_scalar_and_alike(loops: list[Loop]) -> bool:

@@ -19,8 +19,8 @@ from ..ir.walk import (
     substitute_block,
     written_regions,
 )
-from .cost import offset
 from .dependence import memory_obstacle
+from .patterns import offset
 
 
 def sink_loads(block: Block) -> Block:
@@ -91,7 +91,7 @@ def collapse(block: Block, facts: Facts) -> Block:
         if find(inner.body.stmts, Loop) or not can_guard(outer.trips + inner.trips):
             return [outer]
         found, counters = accesses(inner.body.stmts), {outer.var, inner.var}
-        unplaced = map_statements(inner.body, lambda s: [replace(s, index=()) if s in found else s])  # type: ignore[type-var]
+        unplaced = map_statements(inner.body, lambda s: [replace(s, index=()) if s in found else s])
         if any(e.free & counters for e in (*expressions(unplaced.stmts), *unplaced.results)):
             return [outer]
         gaps: list[Expr] = []

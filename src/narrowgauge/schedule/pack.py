@@ -9,13 +9,13 @@ from ..ir.expr import Const, Expr, iota, is_launch, maximum, substitute
 from ..ir.stmt import Alloc, Block, Buffer, Check, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find, map_statements, written_regions
 from .bytes import pack_bytes
-from .cost import offset
+from .patterns import offset
 
 _MOST_STRIPS = 2  # more are windows that overlap, which are smaller where they are
 
 
 def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
-    """`tiles` is inside a vector loop. Unless it is to be jammed, only gathers are worth packing."""
+    """`tiles` is inside a vector loop. Unless it will be jammed, only gathers are packed."""
     if not tiles.counted or find([tiles], Check):
         return [tiles]
     if tiles.jam > 1 and (as_bytes := pack_bytes(tiles, facts)):

@@ -8,6 +8,7 @@ from typing import Any
 from ..arith.facts import Facts
 from ..arith.induction import infer_ranges
 from ..arith.interval import ANYTHING
+from ..arith.steps import named
 from ..errors import InternalError
 from ..ir.expr import FALSE, MEANING, Expr, Op, Var, conjuncts, like, maximum, op, rewriter, select
 from ..ir.stmt import Block, Check, If, Let, Loop, Stmt, Store
@@ -157,8 +158,8 @@ class _Flow:
             return set() if e is var else {None}
         if e in self.inner:
             inner, slot = self.inner[e]
-            own = {r.operation for r in find_reductions(inner) if r.slots == (slot,)} or {None}
-            return {*own, *self.folds(self.resolve(inner.inits[slot]), var)}
+            own = next((r.operation for r in find_reductions(inner) if r.slots == (slot,)), None)
+            return {own, *self.folds(self.resolve(inner.inits[slot]), var)}
         match e:
             case Op("select", (condition, a, b)) if not reads(condition):
                 return self.folds(a, var) | self.folds(b, var)
@@ -276,8 +277,10 @@ def running(stmts: Sequence[Stmt], found: set[Var]) -> set[Var]:
 
 def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
     """Adds a passenger that is replaced, when passenger `model` is, by the iteration's number."""
-    low, high = facts.lowest(loop.start - 1), facts.highest(maximum(loop.start, loop.end))
-    position = Var("position", bounds=(low and low.expr, high and high.expr))
+    last = maximum(loop.start, loop.end)
+    position = named("position", facts.lowest(loop.start - 1), facts.highest(last)).fresh(
+        role="data"
+    )
     old = loop.carried[model]
     taking = running(loop.body.stmts, {old})
 
@@ -287,23 +290,21 @@ def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
         if isinstance(e, Op) and e.free & taking:
             return select(e.args[0], shadow(e.args[1], stmts), shadow(e.args[2], stmts))
         for at, stmt in enumerate(stmts):
-            if isinstance(stmt, If) and e in stmt.results and e in taking:
-                branches = []
-                for block in (stmt.then, stmt.orelse):
-                    inner = list(block.stmts)
-                    value = shadow(block.results[stmt.results.index(e)], inner)  # type: ignore[arg-type]
-                    branches.append(Block(tuple(inner), (*block.results, value)))
-                stmts[at] = If(
-                    stmt.condition, *branches, (*stmt.results, merged := position.fresh())
-                )
+            if isinstance(stmt, If) and isinstance(e, Var) and e in taking & {*stmt.results}:
+                slot, merged = stmt.results.index(e), position.fresh()
+                then, orelse = (extended(block, slot) for block in (stmt.then, stmt.orelse))
+                stmts[at] = If(stmt.condition, then, orelse, (*stmt.results, merged))
                 return merged
         return loop.var
 
-    stmts = list(loop.body.stmts)
-    update = shadow(loop.body.results[model], stmts)
+    def extended(block: Block, slot: int) -> Block:
+        stmts = list(block.stmts)
+        value = shadow(block.results[slot], stmts)
+        return Block(tuple(stmts), (*block.results, value))
+
     return replace(
         loop,
-        body=Block(tuple(stmts), (*loop.body.results, update)),
+        body=extended(loop.body, model),
         carried=(*loop.carried, position),
         inits=(*loop.inits, loop.start - 1),
         results=(*loop.results, position.fresh()),

@@ -140,7 +140,7 @@ def _carry(
 
 
 def carry_best_elements(block: Block, facts: Facts) -> Block:
-    """Makes `if x[i] > x[best]: best = i` carry `x[best]` too, and so a plain search for a maximum."""
+    """Makes `if x[i] > x[best]: best = i` carry `x[best]` too, which makes it a reduction."""
     return inside_out(block, facts, _carry_best)
 
 

@@ -11,7 +11,7 @@ from ..ir.expr import ZERO, Expr, is_index, product, substitute
 from ..ir.stmt import Block, Buffer, Load, Loop, Program, Stmt, Store
 from ..ir.walk import accesses, find, map_statements
 from .borders import with_edges
-from .cost import offset
+from .patterns import offset
 
 _LINE = 64
 _SHORTEST_ROW = 4096  # bytes; in shorter rows, the edges cost more than streaming saves

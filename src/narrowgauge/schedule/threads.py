@@ -11,13 +11,13 @@ from itertools import takewhile
 
 from ..arith.facts import Facts
 from ..arith.positions import descend, map_loops
-from ..arith.steps import band, counter, fresh, remark
+from ..arith.steps import band, counter, fresh, named, remark
 from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, maximum, minimum, op, product, select
 from ..ir.stmt import Alloc, Block, Buffer, If, Let, Load, Loop, Stmt, Store
 from ..ir.types import INT, INT64, UINT64, Type, integer
 from ..ir.walk import find
 from .cost import roughly, work
-from .reductions import combine, in_parts, starts
+from .reductions import Reduction, combine, in_parts, starts
 
 _CHUNKS_PER_THREAD = 8
 _REDUCTION_CHUNKS = 64  # fixed, so that a float sum does not depend on the number of threads
@@ -25,102 +25,98 @@ _REDUCTION_CHUNKS = 64  # fixed, so that a float sum does not depend on the numb
 
 def use_threads(block: Block, facts: Facts, threads: Var) -> Block:
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
-        estimate = work([loop], here)
-        if loop.threads or (
-            isinstance(estimate, Const) and estimate.value < 2 * here.launch.target.grain
-        ):
+        estimate, grain = work([loop], here), here.launch.target.grain
+        if loop.threads or (isinstance(estimate, Const) and estimate.value < 2 * grain):
             return [loop]
         if loop.obstacle:
             return [descend(loop, here, visit)]
-        return _in_chunks(loop, here, roughly(estimate), threads)
+        speedup = max(max(inner.lanes for inner in find([loop], Loop)) // 4, 1)
+        worth = roughly(estimate) / float(grain * speedup)
+        worth = op("cast", select(worth < 4096.0, worth, 4096.0), type=INT, tag=integer(16))
+        if loop.carried:
+            return _in_chunks(loop, here, minimum(worth, _REDUCTION_CHUNKS))
+        wanted = minimum(worth, select(threads > 1, threads * _CHUNKS_PER_THREAD, 1))
+        return _in_chunks(loop, here, select(wanted < threads, wanted, wanted // threads * threads))
 
     return map_loops(block, facts, visit)
 
 
-def _in_chunks(whole: Loop, facts: Facts, estimate: Expr, threads: Var) -> list[Stmt]:
+class _Numbers:
+    """Names the arithmetic of chunks, with the ranges that it has by construction."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.stmts: list[Stmt] = []
+
+    def __call__(self, name: str, value: Expr, low: int, high: Expr) -> Var:
+        var = named(name, None, self.facts.highest(high))
+        var = var.fresh(limits=(low, self.facts.interval(high)[1]))
+        self.stmts.append(Let(var, value, opaque=True))
+        return var
+
+
+def _in_chunks(whole: Loop, facts: Facts, wanted: Expr) -> list[Stmt]:
     loop, found = in_parts(whole, facts)
-    kinds = [_slot_dtype(var, facts) for var in loop.results]
-    if None in kinds:
+    most = Const(facts.interval(wanted)[1])
+    dtypes = [_slot_dtype(var, facts) for var in loop.results]
+    slots = [Buffer("parts", dtype, dtype.size, (most,)) for dtype in dtypes if dtype]
+    if len(slots) < len(dtypes):
         return [whole]
     loops = list(takewhile(lambda inner: not inner.obstacle, band(loop)))
     # Passengers are ordered by their position in the outermost loop alone.
     loops = loops[:1] if any(len(reduction.slots) > 1 for reduction in found) else loops
-    target = facts.launch.target
-    most = (
-        Const(_REDUCTION_CHUNKS) if found else select(threads > 1, threads * _CHUNKS_PER_THREAD, 1)
-    )
-    most = minimum(most, (1 << target.word - 2) - 1)
-    speedup = max(max(inner.lanes for inner in find([loop], Loop)) // 4, 1)
-    worth = estimate / float(target.grain * speedup)
-    worth = op("cast", select(worth < 4096.0, worth, 4096.0), type=INT, tag=integer(16))
-    setup: list[Stmt] = []
-    limit = facts.interval(most)[1]
 
-    def named(name: str, value: Expr, low: int, high: Expr, into: list[Stmt] = setup) -> Var:
-        bound = facts.highest(high)
-        var = Var(
-            name,
-            role="index",
-            limits=(low, facts.interval(high)[1]),
-            bounds=(None, bound and bound.expr),
-        )
-        into.append(Let(var, value, opaque=True))
-        return var
-
-    wanted = minimum(worth, most)
-    if not found:  # an equal share for each thread
-        wanted = select(wanted < threads, wanted, wanted // threads * threads)
-    budget: Expr = named("chunks", maximum(wanted, 1), 1, Const(limit))
-    cuts = []
+    before, inside, chunk = _Numbers(facts), _Numbers(facts), counter("chunk")
+    budget, counts = before("chunks", maximum(wanted, 1), 1, most), []
     for inner in loops:
-        units = ceildiv(inner.trips, inner.lanes * inner.jam)
-        count = named("parts", minimum(budget, units), 1, Const(limit))
-        cuts.append((inner, units, count))
-        budget = named("chunks", budget // count, 1, Const(limit))
-    total = named("chunks", product(cut[-1] for cut in cuts), 1, Const(limit))
+        counts.append(before("parts", minimum(budget, _units(inner)), 1, most))
+        budget = before("chunks", budget // counts[-1], 1, most)
+    total = before("chunks", product(counts), 1, most)
 
-    chunk = counter("chunk")
-    body: list[Stmt] = []
     rest: Expr = chunk
-    piece: Loop | None = None
-    for inner, units, count in reversed(cuts):
-        unit, size = inner.lanes * inner.jam, named("size", units // count, 1, units)
-        longer = named("longer", units - size * count, 0, Const(limit))  # these take one more
-        number = named("part", rest if inner is loop else rest % count, 0, Const(limit), body)
-        first = named("first", number * size + minimum(number, longer), 0, units - 1, body)
-        last = named("last", first + size + select(number < longer, 1, 0), 1, units, body)
-        rest = rest // count
+    body = loops[-1].body
+    for inner, count in zip(loops[::-1], counts[::-1], strict=True):
+        units, unit = _units(inner), inner.lanes * inner.jam
+        size = before("size", units // count, 1, units)
+        longer = before("longer", units - size * count, 0, most)  # so many parts take one more
+        part, rest = inside("part", rest if inner is loop else rest % count, 0, most), rest // count
+        first = inside("first", part * size + minimum(part, longer), 0, units - 1)
+        last = inside("last", first + size + select(part < longer, 1, 0), 1, units)
         start, stop = inner.start + first * unit, minimum(inner.start + last * unit, inner.end)
-        inside = inner.body if piece is None else Block((piece,), inner.body.results)
-        piece = replace(inner, start=start, stop=stop, body=inside)
-        piece = remark(piece, "on threads, if the launch is large enough")
-    assert piece is not None
-    body.append(replace(piece, inits=starts(found, loop.inits)))
+        inits = starts(found, loop.inits) if inner is loop else inner.inits
+        piece = replace(inner, start=start, stop=stop, body=body, inits=inits)
+        body = Block((remark(piece, "on threads, if the launch is large enough"),), inner.results)
 
     site = loop.site
-    slots = [Buffer("parts", kind, kind.size, (Const(limit),)) for kind in kinds if kind]
-    setup += [Alloc.own(slot, site) for slot in slots]
-    body += [
+    saves = [
         Store(slot, (chunk,), var, site) for slot, var in zip(slots, loop.results, strict=True)
     ]
-    setup.append(Loop(chunk, ZERO, total, Block(tuple(body)), site, obstacle=None, threads=True))
-    results: tuple[Expr, ...] = ()
-    if found:
-        at, so_far, parts, merged = counter("chunk"), *(fresh(loop.results) for _ in range(3))
-        loads = (Load(part, slot, (at,), site) for part, slot in zip(parts, slots, strict=True))
-        merging = Block(tuple(loads), combine(found, so_far, parts))
-        setup.append(
-            Loop(at, ZERO, total, merging, site, so_far, starts(found, loop.inits), merged)
-        )
-        results = combine(found, loop.inits, merged)[: len(whole.results)]
+    work = Block((*inside.stmts, *body.stmts, *saves))
+    chunks = Loop(chunk, ZERO, total, work, site, obstacle=None, threads=True)
+    merging = _merged(loop, found, slots, total)
+    stmts = (*before.stmts, *(Alloc.own(slot, site) for slot in slots), chunks, *merging.stmts)
+    done = Block(stmts, merging.results[: len(whole.results)])
     runs = all_of(inner.start < inner.end for inner in loops)
-    return [If(runs, Block(tuple(setup), results), Block((), whole.inits), whole.results)]
+    return [If(runs, done, Block((), whole.inits), whole.results)]
+
+
+def _units(loop: Loop) -> Expr:
+    """How many whole vectors or tiles a loop has. Chunks never divide one."""
+    return ceildiv(loop.trips, loop.lanes * loop.jam)
 
 
 def _slot_dtype(var: Var, facts: Facts) -> Type | None:
     """The dtype in which a chunk hands its part of a reduction on."""
     if not var.type.is_int:
         return var.type
-    return next(
-        (dtype for dtype in (INT64, UINT64) if facts.fits(var, dtype.limits, wish=True)), None
-    )
+    return next((t for t in (INT64, UINT64) if facts.fits(var, t.limits, wish=True)), None)
+
+
+def _merged(loop: Loop, found: list[Reduction], slots: list[Buffer], total: Expr) -> Block:
+    """The loop's results, from those of its chunks."""
+    at, site = counter("chunk"), loop.site
+    so_far, parts, merged = (fresh(loop.results) for _ in range(3))
+    loads = (Load(part, slot, (at,), site) for part, slot in zip(parts, slots, strict=True))
+    body = Block(tuple(loads), combine(found, so_far, parts))
+    merging = Loop(at, ZERO, total, body, site, so_far, starts(found, loop.inits), merged)
+    return Block((merging,) if found else (), combine(found, loop.inits, merged))
