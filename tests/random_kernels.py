@@ -27,7 +27,7 @@ class Writer:
         self.wild = rng.choice([0.0, 0.0, 0.05, 0.3])
         self.lines, self.depth, self.names = [], 1, 0
         self.counters, self.ints, self.floats = [], [], []
-        self.in_place = rng.random() < 0.3
+        self.in_place, self.is_idiom = rng.random() < 0.3, rng.random() < 0.5
 
     def chance(self, p):
         return self.rng.random() < p
@@ -295,7 +295,7 @@ class Writer:
 
     def idiom(self):
         """A nest of a kind that the scheduler has a step for, with its details left to chance."""
-        x, y, out = self.pick(("a", "c", "out"), ("f", "g", "fo"))
+        x, y, out = self.pick(("a", "c", "out"), ("a", "c", "out"), ("f", "g", "fo"))
         rows, columns = "for i in range(out.shape[0]):", "for j in range(out.shape[1]):"
         depth = f"for k in range({self.pick('a.shape[1]', 'a.shape[0] - 1', 'q')}):"
         left, right = self.pick(f"{x}[i, k]", f"{x}[k, i]"), self.pick(f"{y}[k, j]", f"{y}[j, k]")
@@ -309,17 +309,20 @@ class Writer:
         taps += [f"if 0 <= i + u < {x}.shape[0] and 0 <= j + v < {x}.shape[1]:"] * (edge == "{0}")
         table = self.pick("acc[ids[i]]", "acc[a[i, j] % 7]", f"{out}[ids[j] % 2, j]")
         lanes, order = self.pick(2, 3, 4), self.pick("<", ">", ">=")
+        resampled = self.pick("j * 2 // 3", "int(j * 0.7)", "j * q % 9")
+        clear = ["for i in range(len(acc)):", "acc[i] = 0", 0]
+        ragged = "for k in range(ids[i] // 2, ids[i]):"
         nests = [
             [rows, columns, "t = 0", depth, f"t += {term}", 2, f"{store} t"],
             [rows, columns, f"{out}[i, j] = 0", 1, depth, columns, f"{out}[i, j] += {term}"],
             [rows, columns, "t = 0", *taps, f"t += {tap}", 2, f"{store} t"],
             [rows, columns, f"{store} {x}[j, i] + {self.pick('0', 'i', f'{y}[i, j]')}"],
             [rows, columns, f"{store} {self.pick('b[a[i, j]]', 'c[i, j] - a[i, j]')}"],
-            [rows, columns, f"{store} {x}[i, {self.pick('j * 2 // 3', 'int(j * 0.7)', 'j * q % 9')}]"],
-            ["for i in range(len(acc)):", "acc[i] = 0", 0, rows, columns, f"{table} += c[i, j] % 3"],
+            [rows, columns, f"{store} {x}[i, {resampled}]"],
+            [*clear, rows, columns, f"{table} += c[i, j] % 3"],
             [rows, columns, f"{table} {self.pick('+=', '-=')} {self.pick('1', f'{y}[i, j] // 1')}"],
             [rows, "t = 0", depth, f"if {x}[i, k] {order} {x}[i, t]:", "t = k", 1, "acc[i] = t"],
-            [rows, "t = 0", "for k in range(ids[i] // 2, ids[i]):", "t += f[i, ids[k]]", 1, "fo[i, 0] = t"],
+            [rows, "t = 0", ragged, "t += f[i, ids[k]]", 1, "fo[i, 0] = t"],
             [rows, f"for j in range(out.shape[1] // {lanes}):", f"for k in range({lanes}):",
              f"{out}[i, j * {lanes} + k] = {x}[{self.pick('k, j', 'i, j + k')}]"],
         ]  # fmt: skip
@@ -332,7 +335,7 @@ class Writer:
         self.depth = 1
 
     def kernel(self):
-        self.pick(self.statements, self.statements, self.idiom)
+        self.idiom() if self.is_idiom else self.statements()
         self.line(f"return ({''.join(name + ', ' for name in self.ints + self.floats)})")
         return f"def kernel({', '.join(RANKS)}, p, q):\n" + "\n".join(self.lines) + "\n"
 
@@ -398,7 +401,8 @@ def check(seed, launches=5):
     """Compares one kernel with Python. Gives the error of each launch, or None."""
     rng = random.Random(seed)
     target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY])
-    source = Writer(rng, target.word).kernel()
+    writer = Writer(rng, target.word)
+    source = writer.kernel()
     ints = INT_DTYPES[:4] if target is TINY else INT_DTYPES
     dtypes = {name: rng.choice(ints) for name in RANKS} | dict.fromkeys(
         ("f", "g", "fo"), rng.choice("fd")
@@ -409,7 +413,7 @@ def check(seed, launches=5):
         )
     if rng.random() < 0.3:
         dtypes["a"] = dtypes["out"]
-    elif rng.random() < 0.4:
+    if rng.random() < (0.6 if writer.is_idiom else 0.1):
         dtypes |= {name: rng.choice(["uint8", "uint8", "int8"]) for name in "abc"}
     layouts = {
         name: rng.choice(["plain"] * 9 + ["transposed", "reversed", "spaced"]) for name in RANKS

@@ -129,7 +129,7 @@ class Reference:
         tree.body[0].decorator_list = []
         scope = function.__globals__ | inspect.getclosurevars(function).nonlocals
         scope |= {name: exact(value) for name, value in scope.items()}
-        scope |= {"np": Numpy(), "_watch": self.watch, "_modest": self.modest}
+        scope |= {"np": Numpy(), "_watch": self.watch, "_modest": self.modest, "sum": self.sum}
         exec(compile(ast.fix_missing_locations(_Watched().visit(tree)), "<ref>", "exec"), scope)
         self.function, self.word = scope[function.__name__], word
         self.overflowed = False
@@ -140,6 +140,11 @@ class Reference:
             if value.bit_length() > 2000:
                 raise Runaway
         return value
+
+    def sum(self, items, start=0):
+        for item in items:
+            start = self.watch(start + item)
+        return start
 
     def modest(self, value):
         if value > 500:

@@ -111,6 +111,14 @@ def test_tensors_pass_with_no_copy(dtype):
         assert torch.equal(out[2:, ::2], x.T + x[2, :5]) and not out[:, 1::2].any()
 
 
+def test_a_whole_argument_is_returned_as_itself(tmp_path):
+    for given in (torch.zeros(3), np.memmap(tmp_path / "data", float, "w+", shape=3)):
+        first, second = ng.kernel(lambda a, b: a), ng.kernel(lambda a, b: b)
+        other = given * 1
+        for _ in range(2):
+            assert first(given, other) is given and second(given, other) is other
+
+
 def test_any_dlpack_array():
     class Foreign:
         def __init__(self, array, device=1):

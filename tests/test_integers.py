@@ -172,3 +172,15 @@ def test_floats_become_integers_as_in_python():
     for x, error in ((np.nan, ValueError), (np.inf, OverflowError), (2.0**64, OverflowError)):
         with pytest.raises(error):
             kernel(x)
+
+
+def test_a_sum_keeps_its_range_when_its_loop_becomes_a_nest():
+    def repeated(x, n, times):
+        total = 1
+        for i in range(n):
+            total += x[i // times]
+        return total
+
+    x = np.full(40, 2**32 - 1, np.uint32)
+    assert agrees(repeated, x, 120, 3) is None
+    assert isinstance(agrees(repeated, x, 123, 3), IndexError)

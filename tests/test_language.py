@@ -326,6 +326,51 @@ def test_assert_and_raise():
         positive(X[:0])
 
 
+def test_a_raised_index_error_is_not_a_bounds_check():
+    @ng.kernel
+    def lookup(x, i):
+        if not 0 <= i < len(x):
+            raise IndexError(f"{i} of {len(x)}")
+        return x[i]
+
+    with pytest.raises(IndexError, match=f"-1 of {len(X)}"):
+        lookup(X, -1)
+
+
+@pytest.mark.parametrize("items", [[3, 9, 9, -1, -1], [2, math.nan, 7, math.nan], [-0.0, 0.0], []])
+def test_positions_of_extremes(items):
+    def positions(x):
+        return np.argmax(x), x.argmin(), x[::-1].argmax()
+
+    assert (agrees(positions, np.array(items, float)) is None) == bool(items)
+    assert ng.kernel(lambda m: m.T.argmax())(M) == M.T.argmax()
+
+
+def test_an_empty_tuple_has_no_iterations():
+    def total(numbers):
+        s = 1
+        for number in numbers:
+            s += number
+        return s, sum(numbers)
+
+    assert ng.kernel(total)(()) == (1, 0)
+
+
+def test_escape_times():
+    def escape(x, out):
+        for i in range(len(x)):
+            z, n = 0.0, 0
+            while n < 60 and z * z < 4:
+                z, n = z * z + x[i], n + 1
+            out[i] = n
+
+    x = np.linspace(-2.1, 0.6, 1003)
+    ours, theirs = np.zeros((2, len(x)), np.int32)
+    ng.kernel(escape, strict=True)(x, ours)
+    escape(x, theirs)
+    assert (ours == theirs).all() and len(set(ours)) > 9
+
+
 def test_integer_functions():
     def functions(a, b):
         return (

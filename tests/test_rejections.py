@@ -49,6 +49,17 @@ def test_recursion():
         ng.kernel(define("def f(n):\n    return n * f(n - 1) if n else 1\n"))(5)
 
 
+def test_too_many_results():
+    with pytest.raises(ng.CompileError, match="128"):
+        ng.kernel(lambda v: (v,) * 129)(1)
+
+
+def test_an_endless_chain_of_operations():
+    steps = "    h = (h ^ h >> 3) * 77 & 0xFFFF\n" * 4000
+    with pytest.raises(ng.CompileError, match="too large"):
+        ng.kernel(define(f"def f(h):\n{steps}    return h\n"))(5)
+
+
 def test_a_function_with_no_source():
     with pytest.raises(ng.CompileError, match="define it in a file or a notebook"):
         ng.kernel(eval("lambda v: v"))(1)

@@ -14,6 +14,7 @@ from .codegen.guard import emit_admit
 from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
 from .codegen.text import Module
+from .errors import CompileError
 from .ir.expr import FALSE, is_index
 from .ir.stmt import Loop, Program
 from .ir.walk import find
@@ -41,6 +42,11 @@ def compiling() -> Iterator[None]:
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
             yield
+        except RecursionError:
+            raise CompileError(
+                "the kernel is too large: one value depends on a chain of thousands of operations. "
+                "Write the repeated steps as a loop"
+            ) from None
         finally:
             sys.setrecursionlimit(limit)
 

@@ -13,9 +13,9 @@ the same way, or else it is wished for and joins the guard.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ..ir.expr import FALSE, TRUE, Const, Expr, Op, Var, is_launch, minimum
+from ..ir.expr import FALSE, TRUE, Const, Expr, Op, Var, by_serial, is_launch, minimum
 from ..ir.stmt import Check, Loop, Stmt
 from ..ir.types import BOOL
 from .interval import ANYTHING, Interval, inside, meet, multiply, transfer
@@ -100,7 +100,7 @@ class Facts:
         p = Poly.of(b) - a - gap
         if p.constant is not None:
             return
-        atom = max(p.atoms, key=self._order)
+        atom = self._innermost(p.atoms)
         k, rest = p.factor(atom)
         if k.constant is not None:
             if abs(k.constant) > 1:  # k*x + r >= 0 is the same as sign(k)*x + r // |k| >= 0
@@ -121,10 +121,14 @@ class Facts:
                 if other.depth < e.depth or not e.free <= other.free
             }
 
+    def _innermost(self, atoms: Iterable[Expr]) -> Expr:
+        # Variables are ranked when first met, which must not hang on the order of a set.
+        return max(sorted(atoms, key=by_serial), key=self._order)
+
     def _order(self, atom: Expr) -> tuple[int, int, int]:
         """Sorts atoms from the outside in. An atom comes after those that it contains."""
         rank = 0 if atom.lanes == 1 else 1 << 30
-        for var in atom.free:
+        for var in sorted(atom.free, key=by_serial):
             if var.role != "launch":
                 if var not in self._rank:
                     self._rank[var] = max(self._rank.values(), default=0) + 1
@@ -251,7 +255,7 @@ class Facts:
         offset = p.offset
         key = (p - offset if offset else p), symbolic
         if key not in self._floors:
-            atom = max(atoms, key=self._order)
+            atom = self._innermost(atoms)
             found = self._search(key[0], atom, symbolic)
             if self._fuel[0] <= 0:
                 return [bound + offset for bound in found]

@@ -10,7 +10,7 @@ import math
 from functools import reduce
 
 from ..ir.expr import Expr, Op, Var, maximum
-from ..ir.stmt import Block, If, Loop
+from ..ir.stmt import Block, If, Let, Loop
 from ..ir.walk import find, substitute_block
 from .facts import Facts
 from .interval import Interval, hull, meet
@@ -72,6 +72,9 @@ class _Side:
                 self.sources |= {var: self.merge(sources) for var, sources in found.items()}
             elif isinstance(stmt, Loop):
                 self.loop(stmt, facts, open)
+            elif isinstance(stmt, Let) and stmt.var.type.is_int and not stmt.opaque:
+                self.sources[stmt.var] = self.trace(stmt.value, facts, open)
+                self.limits[stmt.var] = facts.interval(stmt.value)
             facts.step_over(stmt)
 
     def loop(self, loop: Loop, facts: Facts, open: dict[Var, Loop]) -> None:

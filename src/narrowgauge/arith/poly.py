@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from operator import attrgetter
 
-from ..ir.expr import ZERO, Const, Expr, Op, product
+from ..ir.expr import ZERO, Const, Expr, Op, by_serial, product
 
 Monomial = tuple[Expr, ...]  # atoms in creation order; a power repeats its atom
 
 _MAX_TERMS = 48  # a product that would expand further stays an atom
 _MAX_DEGREE = 12
-_serial = attrgetter("serial")
 
 
 class Poly:
@@ -57,7 +55,7 @@ class Poly:
     def __mul__(self, other: Poly | Expr | int) -> Poly:
         theirs = Poly.of(other).terms.items()
         pairs = (
-            (tuple(sorted(m + n, key=_serial)) if m and n else m or n, c * d)
+            (tuple(sorted(m + n, key=by_serial)) if m and n else m or n, c * d)
             for m, c in self.terms.items()
             for n, d in theirs
         )
@@ -126,7 +124,7 @@ class Poly:
 
         total: Expr = ZERO
         for monomial, coefficient in sorted(self.terms.items(), key=order):
-            term = product(sorted(monomial, key=attrgetter("lanes"))) * abs(coefficient)
+            term = product(sorted(monomial, key=lambda atom: atom.lanes)) * abs(coefficient)
             total = total + term if coefficient > 0 else total - term
         return total
 

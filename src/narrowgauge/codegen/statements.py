@@ -6,7 +6,7 @@ from functools import partial, reduce
 from itertools import accumulate
 
 from ..ir import expr
-from ..ir.expr import Const, Expr, Op, Var
+from ..ir.expr import Const, Expr, Op, Var, by_serial
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
 from ..ir.walk import accesses, bound_in, find, operands, used_in
@@ -233,7 +233,7 @@ class _Body(Expressions):
         """Moves the body into a function of a chunk's number, and hands that to the thread pool."""
         f, stmts = self.f, loop.body.stmts
         shared: list[Var | Buffer] = []
-        shared += sorted(used_in(stmts) - bound_in([loop]), key=lambda var: var.serial)
+        shared += sorted(used_in(stmts) - bound_in([loop]), key=by_serial)
         shared += dict.fromkeys(a.buffer for a in accesses(stmts) if a.buffer in self.known)
         name = f"chunk{len(f.module.functions)}"
         chunk = _Body(self.unit, name, "ptr noalias %shared, i64 %chunk", linkage="internal ")

@@ -137,7 +137,8 @@ def _offsets(compiled: Compiled, options: Options) -> Iterator[Finding]:
         if not isinstance(access, Load | Store):
             continue
         for part, emitted in zip(access.index, next(sized).index, strict=True):
-            if access.buffer in names and Poly.of(part).atoms and (span := Range.of(part, facts)):
+            span = Range.of(part, facts) if access.buffer in names and Poly.of(part).atoms else None
+            if span and span.low <= span.high:  # or else this launch never gets here
                 key = access.site, access.buffer.name, "offset" if part.free & changing else "base"
                 old, type = found.get(key, (span, emitted.type))
                 found[key] = old.join(span)._replace(formula=""), max(type, emitted.type, key=_size)

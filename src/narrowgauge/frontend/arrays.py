@@ -190,8 +190,8 @@ def _row(view: View, at: Expr) -> View:
 def sequence(b: Builder, value: Value) -> Sequence:
     if isinstance(value, Sequence):
         return value
-    if isinstance(value, tuple) and value:
-        return Sequence(ZERO, Const(len(value)), lambda at: _item(b, value, at))
+    if isinstance(value, tuple):
+        return Sequence(ZERO, Const(len(value)), lambda at: _item(b, value, at) if value else ZERO)
     if isinstance(value, View) and value.axes:
         if len(value.axes) > 1:
             return Sequence(ZERO, value.shape[0], lambda at: _row(value, at))

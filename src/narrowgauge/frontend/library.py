@@ -326,6 +326,8 @@ for _plain, _numpy, _written in (
     HANDLERS[_numpy] = partial(lambda plain, b, x: HANDLERS[plain](b, _flat(b, x)), _plain)
 HANDLERS[np.min] = lambda b, x: _fold(np.minimum, b, _flat(b, x))
 HANDLERS[np.max] = lambda b, x: _fold(np.maximum, b, _flat(b, x))
+HANDLERS[np.argmin] = lambda b, x: b.inline(prelude.position, _flat(b, x), HANDLERS[np.min](b, x))
+HANDLERS[np.argmax] = lambda b, x: b.inline(prelude.position, _flat(b, x), HANDLERS[np.max](b, x))
 HANDLERS[np.mean] = lambda b, x: binary(b, "/", HANDLERS[np.sum](b, x), attribute(b, x, "size"))
 
 # Scratch arrays
@@ -389,6 +391,9 @@ def _from_items(b: Builder, items: Value, dtype: Value = None) -> View:
     return _full(b, tuple(shape), items, dtype)
 
 
+_ARRAY_METHODS = "sum prod min max argmin argmax mean any all dot copy".split()
+
+
 class Method:
     """A handler with its first argument bound."""
 
@@ -412,7 +417,7 @@ def attribute(b: Builder, value: Value, name: str) -> Value:
             return View(value.buffer, value.origin, value.axes[::-1])
         case View(), "flat":
             return arrays.elements(b, value)
-        case View(), "sum" | "prod" | "min" | "max" | "mean" | "any" | "all" | "dot" | "copy":
+        case View(), _ if name in _ARRAY_METHODS:
             return Method(HANDLERS[getattr(np, name)], value)
         case View(), "fill":
             return Method(lambda b, view, x: arrays.assign(b, view, x, view.buffer.name), value)

@@ -174,6 +174,15 @@ def fold(combine: Any, first: Any, items: Any) -> Any:
     return first
 
 
+def position(items: Any, extreme: Any) -> Any:
+    """Where `extreme` first occurs. If any item is NaN, it is NaN."""
+    at = 0
+    for at, item in enumerate(items):
+        if item == extreme or item != item:
+            return at
+    return at
+
+
 def dot(a: Any, b: Any) -> Any:
     if len(a) != len(b):
         raise ValueError("dot() needs vectors of one length")

@@ -40,6 +40,7 @@ from weakref import WeakValueDictionary
 from .types import BOOL, INT, Type
 
 _serial = itertools.count()
+by_serial = operator.attrgetter("serial")
 _interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .expr import Expr, Var, rewriter
+from .expr import Expr, Var, by_serial, rewriter
 from .stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Note, Return, Stmt, Store
 
 S = TypeVar("S", bound=Stmt)
@@ -162,7 +162,7 @@ def substitute_stmt(stmt: S, mapping: Mapping[Any, Expr]) -> S:
 
 def copy(block: Block, mapping: Mapping[Any, Expr]) -> Block:
     """`block` with `mapping` applied, and fresh variables for all others that it binds."""
-    inside = sorted(bound_in(block.stmts), key=lambda var: var.serial)
+    inside = sorted(bound_in(block.stmts), key=by_serial)
     return substitute_block(block, {var: var.fresh() for var in inside} | dict(mapping))
 
 

@@ -6,7 +6,7 @@ accumulators. Here they advance together, one term at a time, each load just ahe
 
 from dataclasses import replace
 
-from ..ir.expr import Expr, Op, Var, nodes, rewriter
+from ..ir.expr import Expr, Op, Var, by_serial, nodes, rewriter
 from ..ir.stmt import Block, Let, Load, Loop, Stmt
 from ..ir.walk import map_statements
 
@@ -29,7 +29,7 @@ def _sequence(stmt: Stmt) -> list[Stmt]:
     names: dict[Expr, Expr] = {}
     named, out = rewriter(lambda e: e, names), list[Stmt]()
     for update in sorted(updates, key=lambda e: e.depth):
-        needed = sorted(update.free & loads.keys(), key=lambda var: var.serial)
+        needed = sorted(update.free & loads.keys(), key=by_serial)
         out += map(loads.pop, needed)
         out.append(Let(var := Var("sum", update.type, lanes=update.lanes), named(update)))
         names[update] = var

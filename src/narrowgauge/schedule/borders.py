@@ -167,7 +167,8 @@ def with_edges(
         facts.highest(maximum(edge.start, edge.end)),
         facts.lowest(minimum(edge.start, edge.end)),
     )
-    start, stop = named("start", low, top), named("stop", bottom, high)
+    # Made last, `start` ranks further in, so that `start < stop` bounds it from above.
+    stop, start = named("stop", bottom, high), named("start", low, top)
     ends = (
         Let(start, select(is_first, edge.start, last), opaque=True),
         Let(stop, select(is_first & has_middle, first, edge.end), opaque=True),

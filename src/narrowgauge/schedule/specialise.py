@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..arith.facts import Facts
 from ..arith.poly import Poly
-from ..ir.expr import Const, Expr, Op, Var, between, is_launch, nodes, substitute
+from ..ir.expr import Const, Expr, Op, Var, between, by_serial, is_launch, nodes, substitute
 from ..ir.stmt import Loop, Program
 from ..ir.walk import accesses, find, substitute_block, with_buffers
 
@@ -34,7 +34,7 @@ def specialise(program: Program, facts: Facts, is_hot: Expr) -> Program:
 
 def _candidates(program: Program, facts: Facts) -> Iterator[Var]:
     def variables(e: Expr) -> list[Var]:
-        return sorted(e.free, key=lambda var: var.serial) if is_launch(e) else []
+        return sorted(e.free, key=by_serial) if is_launch(e) else []
 
     def is_short(loop: Loop) -> bool:
         trips = Poly.of(loop.trips).expr if loop.counted else loop.var

@@ -57,7 +57,7 @@ class _Numbers:
 
 def _in_chunks(whole: Loop, facts: Facts, wanted: Expr) -> list[Stmt]:
     loop, found = in_parts(whole, facts)
-    most = Const(facts.interval(wanted)[1])
+    most = Const(facts.range(wanted)[1])
     dtypes = [_slot_dtype(var, facts) for var in loop.results]
     slots = [Buffer("parts", dtype, dtype.size, (most,)) for dtype in dtypes if dtype]
     if len(slots) < len(dtypes):
