@@ -353,6 +353,9 @@ class Facts:
             case Op("floordiv" | "shr", (x, d)) if side:
                 if min(self.interval(x)[0], self.interval(d)[0]) >= 0:
                     yield x
+            case Op("floordiv", (x, d)) if self.interval(atom)[0] < 0 < self.interval(d)[0]:
+                if self._sign(Poly.of(x)) > 0:
+                    yield Poly.of(0)
             case Op("and", args) if side:
                 yield from (arg for arg in args if self._sign(Poly.of(arg)) > 0)
             case Op("and", args) if any(self._sign(Poly.of(arg)) > 0 for arg in args):

@@ -44,7 +44,7 @@ class Expressions:
     def offset(self, e: Expr) -> Value:
         """A scalar as 64 bits. What is proved not to wrap is the same in any wider register."""
         if (e, INT64) not in self.known:
-            if isinstance(e, Op) and e.tag == "exact":
+            if isinstance(e, Op) and e.tag in ("exact", "offset"):
                 self.known[e, INT64] = self.f.binary(e.name, *map(self.offset, e.args))
             else:
                 self.known[e, INT64] = self.as_type(e, INT64)

@@ -43,8 +43,9 @@ def interior(loop: Loop, facts: Facts) -> tuple[list[Expr], list[Expr]]:
     sides: tuple[dict[Poly, Poly], dict[Poly, Poly]] = ({}, {})
     inside = facts.inside(loop)
     roots = (*expressions(loop.body.stmts), *loop.body.results)
-    for test, wanted in _tests(roots, loop.var):
-        for p in (test,) if wanted else (test, -test - 1):
+    for outcomes in _tests(roots, loop.var):
+        wanted = len(outcomes) == 1
+        for p in outcomes:
             found = _threshold(_for_all(p, around), loop, inner)
             if found and (wanted or (_in_the_middle(_for_all(p, around).expr, inside) or 0) > 0):
                 is_upper, threshold = found
@@ -58,21 +59,21 @@ def interior(loop: Loop, facts: Facts) -> tuple[list[Expr], list[Expr]]:
     return lows, highs
 
 
-def _tests(roots: tuple[Expr, ...], var: Var) -> Iterator[tuple[Poly, bool]]:
-    """Polynomials whose sign decides something, each with whether only >= 0 is of use."""
+def _tests(roots: tuple[Expr, ...], var: Var) -> Iterator[tuple[Poly, ...]]:
+    """For each decision, the outcomes that are of use, as polynomials that are then >= 0."""
     for e in nodes(*roots):
         if var not in e.free or not isinstance(e, Op) or not e.args[0].type.is_int:
             continue
         match e:
             case Op("lt" | "le" | "min" | "max" as name, (a, b)):
                 for p in _idle(Poly.of(b) - a - int(name == "lt"), var):
-                    yield p, False
+                    yield p, -p - (name in ("lt", "le"))  # at a tie, both arms of a clamp agree
             case Op("eq", (a, b)):
-                yield from ((p - 1, False) for p in (Poly.of(a) - b, Poly.of(b) - a))
+                yield from ((p - 1, -p) for p in (Poly.of(a) - b, Poly.of(b) - a))
             case Op("mod", (x, extent)) if is_extent(extent) and var not in extent.free:
-                yield from ((Poly.of(x), True), (Poly.of(extent) - x - 1, True))
+                yield from ((Poly.of(x),), (Poly.of(extent) - x - 1,))
             case Op("from_end", (x, _)):
-                yield Poly.of(x), True
+                yield (Poly.of(x),)
 
 
 def _idle(p: Poly, var: Var) -> Iterator[Poly]:
