@@ -49,7 +49,7 @@ class Access:
                 self.picks = [at - min(pattern) for at in pattern]
             else:
                 self.offsets = elements("i64", pattern)
-        if access.ahead and not self.offsets:
+        if access.ahead and not (self.offsets and access.pattern):
             self._prefetch(f.advance(self.base, values.offset(access.ahead), self.unit))
 
     @property
@@ -58,7 +58,8 @@ class Access:
 
     def _prefetch(self, first: Value) -> None:
         read_into_every_level = [Value(flag, "i32") for flag in "031"]
-        for line in range(0, (max(self.picks) + 1) * self.stored.size, _LINE):
+        span = self.model.lanes * Load.GATHER_REACH if self.offsets else max(self.picks) + 1
+        for line in range(0, span * self.stored.size, _LINE):
             place = self.f.advance(first, line, "i8")
             self.f.call("llvm.prefetch.p0", VOID, place, *read_into_every_level)
 

@@ -79,6 +79,7 @@ class Load:
     pattern: tuple[int, ...] | None = None
     unmasked: bool = False  # every lane may be read, as long as the mask leaves any on
     ahead: Expr | None = None  # also prefetch what lies this offset further on
+    GATHER_REACH = 2  # elements that a gather prefetches for each lane
     # A gather that can be a permutation: of a "window", for 16 words that are likely to lie
     # close together, or of a "table" of 256 bytes.
     permutes: str = ""

@@ -38,7 +38,19 @@ def _mark(loop: Stmt) -> list[Stmt]:
             is_far = is_index(access.index[0]) and (is_alone or abs(_lane_step(access)) > 1)
             distance = 2 * _NEAR if is_crowded else _FAR if is_far else _NEAR
             marked[access] = replace(access, ahead=_ahead(access, loop, distance))
+    for load in find([loop], Load):
+        if _gathers_within_a_row(load, loop):
+            # No prefetcher can follow such reads, so the next row is asked for in order.
+            along = (loop.var - loop.start) * load.var.lanes * Load.GATHER_REACH
+            marked[load] = replace(load, ahead=load.buffer.strides[-2] + along)
     return [replace(loop, body=map_statements(loop.body, lambda s: [marked.get(s, s)]))]
+
+
+def _gathers_within_a_row(load: Load, loop: Loop) -> bool:
+    """Whether data pick the lanes' elements from a row that an outer loop moves."""
+    lanes, row = Poly.of(load.index[0]).partition(lambda atom: atom.lanes > 1)
+    is_moved = is_index(row.expr) and not is_launch(row.expr) and loop.var not in row.expr.free
+    return is_moved and len(load.buffer.strides) > 1 and not is_index(lanes.expr)
 
 
 def _lane_step(access: Load | Store) -> int:
