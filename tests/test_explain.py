@@ -130,3 +130,13 @@ def test_reasons_for_staying_in_order():
     assert "may overlap in memory" in str(ng.kernel(core.add).explain(x[1:], x[1:], x[:-1]))
     strict = ng.kernel(core.column_sum, strict=True).explain(spec((9, 9), "f4"), spec(9, "f4"))
     assert "`strict` keeps the order" in str(strict)
+
+
+@needs_avx512
+def test_a_clamp_leaves_no_trace_in_the_interior_or_its_tail():
+    def erode(x, out):
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                out[i, j] = min(x[i, max(j - 1, 0)], x[i, min(j + 1, x.shape[1] - 1)])
+
+    assert "gather" not in ng.kernel(erode).explain(*[spec((37, 53), "uint8")] * 2).code

@@ -356,6 +356,18 @@ def test_an_empty_tuple_has_no_iterations():
     assert ng.kernel(total)(()) == (1, 0)
 
 
+@pytest.mark.parametrize("split", [-1, 0, 1, 63, 64, 65, 128, 199, 200, 2**40])
+def test_branches_on_the_position_in_a_row_of_bytes(split):
+    def halves(x, split, out):
+        for j in range(len(out)):
+            out[j] = x[j] if j < split else x[0]
+        for j in range(len(out)):
+            if split <= j + 3:
+                out[j] ^= 1
+
+    assert agrees(halves, np.arange(200, dtype=np.uint8), split, np.zeros(200, np.uint8)) is None
+
+
 def test_escape_times():
     def escape(x, out):
         for i in range(len(x)):

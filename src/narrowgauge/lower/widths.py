@@ -20,6 +20,7 @@ from ..ir.printer import show
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import INT64, UINT64, Type, integer
 from .division import divide
+from .masks import run_of_lanes
 from .overflow import without_widening
 
 _RING = ("add", "sub", "mul", "and", "or", "xor")
@@ -192,6 +193,8 @@ class Widths:
             return Op(
                 "lt", (Op("iota", (), type, e.lanes), self.as_type(e.args[1], type)), e.type, e.tag
             )
+        if (run := run_of_lanes(e, self.facts.launch.target)) is not None:
+            return self.value(run)
         if e.name == "bits":
             return Op("bits", (self.as_type(e.args[0], integer(e.type.bits)),), e.type)
         type = self.holding(*e.args)
