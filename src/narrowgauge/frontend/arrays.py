@@ -10,7 +10,6 @@ from ..ir.expr import (
     ZERO,
     Const,
     Expr,
-    Var,
     all_of,
     ceildiv,
     is_launch,
@@ -112,10 +111,7 @@ def _count(start: Expr, stop: Expr, step: Expr) -> Expr:
 
 
 def load(b: Builder, element: View) -> Expr:
-    dtype = element.buffer.dtype
-    var = Var(
-        element.buffer.name + "_", dtype.value, limits=dtype.limits if dtype.is_int else (0, 1)
-    )
+    var = element.buffer.element()
     b.emit(Load(var, element.buffer, element.origin, b.site))
     return var
 

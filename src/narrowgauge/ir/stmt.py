@@ -44,6 +44,11 @@ class Buffer:
     region: object = field(default_factory=object)  # buffers may overlap only within a region
     tangled: bool = False  # whether two subscripts may name the same bytes
 
+    def element(self) -> Var:
+        """A new variable for any value that may be loaded from here."""
+        var = Var(self.name + "_", self.dtype.value)
+        return var.fresh(limits=self.dtype.limits) if self.dtype.is_int else var
+
 
 class Block(NamedTuple):
     """Statements, and the values that they hand to the statement around them."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..arith.facts import Facts
-from ..arith.interval import ANYTHING, magnitude
+from ..arith.interval import magnitude
 from ..arith.poly import Poly
 from ..arith.positions import map_loops
 from ..arith.steps import counter, over, remark, stacked
@@ -129,15 +129,10 @@ def _reach(stmts: Iterable[Stmt], terms: dict[Store, Expr], facts: Facts) -> Pol
     return total
 
 
-def _element(buffer: Buffer) -> Var:
-    limits = buffer.dtype.limits if buffer.dtype.is_int else ANYTHING
-    return Var(buffer.name + "_", buffer.dtype.value, limits=limits)
-
-
 def _all_between(table: Buffer, low: Expr, high: Expr, site: Site) -> Block:
     """Whether every element lies in a range."""
     axes = [(counter("k"), extent, Var("is_safe", BOOL)) for extent in table.shape or ()]
-    value, index = _element(table), tuple(var for var, _, _ in axes)
+    value, index = table.element(), tuple(var for var, _, _ in axes)
     block = Block((Load(value, table, index, site),), (axes[-1][2] & between(low, value, high),))
     for at, (var, extent, flag) in reversed(list(enumerate(axes))):
         first, result = axes[at - 1][2] if at else TRUE, flag.fresh()
@@ -158,7 +153,7 @@ def _with_copies(loop: Loop, table: Buffer, threads: Var) -> Block:
             return [replace(stmt, buffer=copies, index=(chunk, *stmt.index))]
         return [stmt]
 
-    widened = {load.var: _element(copies) for load in find([loop], Load) if load.buffer is table}
+    widened = {load.var: copies.element() for load in find([loop], Load) if load.buffer is table}
     body = substitute_block(map_statements(loop.body, redirect), widened)
     share = (loop.trips - 1) // threads + 1
     start = loop.start + chunk * share
@@ -166,7 +161,7 @@ def _with_copies(loop: Loop, table: Buffer, threads: Var) -> Block:
     part = remark(part, f"on threads, each adding into its own copy of `{table.name}`")
 
     each, at = counter("copy"), tuple(counter("k") for _ in table.shape)
-    old, added = _element(table), _element(copies)
+    old, added = table.element(), copies.element()
     new = select(added.eq(0), old, old + added)  # an untouched -0.0 keeps its sign
     loads = Load(old, table, at, site), Load(added, copies, (each, *at), site)
     merge = Block((*loads, Store(table, at, new, site)))

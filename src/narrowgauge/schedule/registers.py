@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..arith.facts import Facts
-from ..arith.interval import ANYTHING
 from ..arith.poly import Poly
 from ..arith.positions import descend, inside_out, map_loops
 from ..arith.steps import fresh, unless_empty
@@ -90,8 +89,7 @@ def _promote(loop: Loop, facts: Facts, shared: bool) -> list[Stmt]:
         ):
             continue
         if all(_is_same_or_apart(access, store) for access in near) and exists(store, facts):
-            limits = buffer.dtype.limits if buffer.dtype.is_int else ANYTHING
-            first = Var(buffer.name + "_", buffer.dtype.value, limits=limits)
+            first = buffer.element()
             (carrying,), last = _carry([loop], store, first, first)
             assert isinstance(carrying, Loop)
             rest = _promote(carrying, facts, shared)
