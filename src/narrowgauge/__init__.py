@@ -1,6 +1,6 @@
 """A kernel computes what its Python source says, with Python's integers, or it raises."""
 
-from .errors import CompileError, TargetError
+from .errors import CompileError, ScheduleError, TargetError
 from .explain import Report
 from .intrinsics import prange, saturate, wrap
 from .ir.signature import spec
@@ -13,6 +13,7 @@ __all__ = [
     "CompileError",
     "Kernel",
     "Report",
+    "ScheduleError",
     "TargetError",
     "kernel",
     "prange",

@@ -1,14 +1,14 @@
 """The `Kernel`: a Python function, and the native code that stands in for it."""
 
 import functools
-import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from types import FunctionType
 from typing import Any, overload
 
 from .dispatch import Family
 from .explain import Report
-from .frontend import Translation, remember, translate
+from .frontend import Definition, PythonLoops, Translation
 from .ir.signature import Kind, Several, Spec, Static
 from .pipeline import Options, compiling
 from .runtime.arguments import Leaves
@@ -24,25 +24,24 @@ class Kernel:
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
 
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        remember(function)
-        functools.update_wrapper(self, function)
-        self.python_function = function
-        self._options = options
-        self._signature = inspect.signature(function, follow_wrapped=False)
+    def __init__(self, definition: Definition, options: Options) -> None:
+        if isinstance(definition, PythonLoops):
+            functools.update_wrapper(self, definition.function)
+            self.python_function = definition.function
+        self._definition, self._options = definition, options
+        self._signature = definition.signature
         self._families: dict[Kinds, Family] = {}
         self._elsewhere: dict[Target, Kernel] = {options.target: self}
         self.__call__ = self._dispatch
 
     def __repr__(self) -> str:
-        return f"<kernel {self.python_function.__qualname__} on {self._options.target.name}>"
+        return f"<kernel {self._definition.name} on {self._options.target.name}>"
 
     def on(self, target: str | Target) -> "Kernel":
         """The same kernel on another target."""
         found = find_target(target)
         if found not in self._elsewhere:
-            options = Options(found, self._options.min_bits, self._options.strict)
-            self._elsewhere[found] = Kernel(self.python_function, options)
+            self._elsewhere[found] = Kernel(self._definition, replace(self._options, target=found))
         return self._elsewhere[found]
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
@@ -68,7 +67,7 @@ class Kernel:
 
     def _translate(self, kinds: Kinds, notes: bool = False) -> Translation:
         named = dict(zip(self._signature.parameters, kinds, strict=True))
-        return translate(self.python_function, named, self._options.target.word, notes)
+        return self._definition.translate(named, self._options.target.word, notes)
 
     def _family(self, kinds: Kinds) -> Family:
         family = self._families.get(kinds)
@@ -130,7 +129,4 @@ def kernel(
         raise TypeError(
             f"a kernel is made from a Python function, not from a {type(function).__name__}"
         )
-    found = find_target(target)
-    if min_bits is not None and min_bits not in found.widths:
-        raise ValueError(f"min_bits must be one of {found.widths}, not {min_bits!r}")
-    return Kernel(function, Options(found, min_bits or found.narrow, bool(strict)))
+    return Kernel(PythonLoops(function), Options.of(target, min_bits, strict))

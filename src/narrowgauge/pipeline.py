@@ -21,7 +21,7 @@ from .ir.walk import find
 from .lower import lower
 from .schedule import schedule
 from .schedule.cost import work
-from .target import Target
+from .target import Target, find_target
 
 _BRIEF_WORK = 1 << 14
 
@@ -56,6 +56,16 @@ class Options:
     target: Target
     min_bits: int
     strict: bool
+
+    @staticmethod
+    def of(
+        target: str | Target | None = None, min_bits: int | None = None, strict: bool = False
+    ) -> "Options":
+        """From a user's keywords."""
+        found = find_target(target)
+        if min_bits is not None and min_bits not in found.widths:
+            raise ValueError(f"min_bits must be one of {found.widths}, not {min_bits!r}")
+        return Options(found, min_bits or found.narrow, bool(strict))
 
 
 class Compiled(NamedTuple):

@@ -1,9 +1,10 @@
 """The front end: from a Python function and the kinds of its arguments to the IR."""
 
+import inspect
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from .source import Source, Watch, remember
 from .statements import Function, inline
 from .values import Record, Value, View, describe
 
-__all__ = ["Translation", "Watch", "remember", "translate"]
+__all__ = ["Definition", "PythonLoops", "Translation", "Watch"]
 
 
 class Translation(NamedTuple):
@@ -34,7 +35,29 @@ class Translation(NamedTuple):
     lines: range
 
 
-def translate(
+class Definition(Protocol):
+    """What a kernel is made from."""
+
+    name: str
+    signature: inspect.Signature
+    declared: dict[str, Kind] | None  # the arguments' kinds, if they are known before any call
+
+    def translate(self, kinds: dict[str, Kind], word: int, notes: bool) -> Translation:
+        """The IR for arguments of these kinds. With `notes`, it is for `explain` alone."""
+
+
+class PythonLoops:
+    def __init__(self, function: FunctionType) -> None:
+        remember(function)
+        self.function, self.name = function, function.__qualname__
+        self.signature = inspect.signature(function, follow_wrapped=False)
+        self.declared: dict[str, Kind] | None = None
+
+    def translate(self, kinds: dict[str, Kind], word: int, notes: bool) -> Translation:
+        return _translate(self.function, kinds, word, notes)
+
+
+def _translate(
     function: FunctionType, kinds: dict[str, Kind], word: int, notes: bool
 ) -> Translation:
     source, b = Source(function), Builder(word, notes)

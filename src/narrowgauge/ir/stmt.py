@@ -103,6 +103,7 @@ class Store:
     ahead: Expr | None = None
     merged: int = 1  # how many stores' vectors `value` holds, one after another
     streaming: bool = False  # a whole, aligned vector that need not pass through the caches
+    adds: bool = False  # `value` is added to the element, in one step that no thread can split
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,6 +149,8 @@ class Loop:
     promised: bool = False  # the user's word that iterations are independent
     obstacle: str | None = "it was not examined"  # why iterations must keep their order, if so
     threads: bool = False  # iterations run on several threads
+    axis: str = ""  # on a GPU, which: those along "blockIdx.x", "threadIdx.y" or the like
+    fenced: bool = False  # after it, the threads of a GPU block wait for each other
     lanes: int = 1  # the plan: how many iterations to run at once in vectors,
     jam: int = 1  # or side by side in registers
     masked: bool = False  # every vector goes under a mask, so there is no separate tail
