@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..ir.expr import FALSE, TRUE, Const, Expr, Var, all_of, conjuncts, is_index, rewriter, select
-from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, copy, find, walk, with_operands, written_regions
 from .facts import Facts
 from .interval import hull, meet
@@ -59,7 +59,8 @@ class _Scope:
 
     def forget_writes(self, stmt: Stmt) -> None:
         written = written_regions([stmt])
-        self.forget(lambda buffer, _: buffer.region in written)
+        is_shared = bool(find([stmt], Barrier))  # other threads may have written anything
+        self.forget(lambda buffer, _: is_shared or buffer.region in written)
 
     def stmt(self, stmt: Stmt) -> None:
         stmt = with_operands(stmt, self.expr)
@@ -81,6 +82,10 @@ class _Scope:
                     self.values[stmt.var] = uniform = stmt.var.fresh(lanes=1)
                     stmt = replace(stmt, var=uniform)
                 self.memory[stmt.buffer, stmt.index] = stmt.var
+            case Barrier():
+                self.forget_writes(stmt)
+            case Store() if stmt.adds:
+                self.forget_writes(stmt)
             case Store():
                 self.drop_overwritten(stmt)
                 self.forget(lambda buffer, index: _may_touch(stmt, buffer, index))
@@ -185,7 +190,7 @@ def _is_worth_unrolling(loop: Loop, trips: int) -> bool:
         return total
 
     if trips == 1 or loop.threads or loop.lanes * loop.jam > 1:
-        return trips == 1
+        return trips == 1 and not (loop.threads and loop.axis)  # that one is a GPU launch
     fits = trips <= _UNROLL_TRIPS and trips * size(loop.body.stmts) <= _UNROLL_STATEMENTS
     return fits and not find(loop.body.stmts, Alloc) and all(v.lanes == 1 for v in loop.carried)
 

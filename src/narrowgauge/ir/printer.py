@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from .expr import FALSE, Const, Expr, Op, Var, nodes
 from .stmt import (
     Alloc,
+    Barrier,
     Block,
     Buffer,
     Check,
@@ -135,7 +136,9 @@ class _Printer:
             case Load():
                 self.line(f"{self.declare([stmt.var])} = {self.element(stmt)}")
             case Store():
-                self.line(f"{self.element(stmt)} = {self.expr(stmt.value)}")
+                self.line(f"{self.element(stmt)} {'+' * stmt.adds}= {self.expr(stmt.value)}")
+            case Barrier():
+                self.line(f"barrier({stmt.threads})")
             case Check():
                 fault = f"{stmt.fault.kind.__name__}#{stmt.fault.number}({self.each(stmt.values)})"
                 self.line(
@@ -160,6 +163,7 @@ class _Printer:
                     self.block(stmt.orelse)
             case Loop():
                 kind = "threads" if stmt.threads else "prange" if stmt.promised else "range"
+                kind = stmt.axis or kind
                 ends = self.each([stmt.start] if stmt.stop is None else [stmt.start, stmt.stop])
                 head = f"for {self.declare([stmt.var])} in {kind if stmt.stop else 'count'}({ends})"
                 if stmt.carried:

@@ -88,6 +88,7 @@ class Load:
     # A gather that can be a permutation: of a "window", for 16 words that are likely to lie
     # close together, or of a "table" of 256 bytes.
     permutes: str = ""
+    aligned: int = 0  # bytes that are known to divide its address, if more than its item's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,6 +105,7 @@ class Store:
     merged: int = 1  # how many stores' vectors `value` holds, one after another
     streaming: bool = False  # a whole, aligned vector that need not pass through the caches
     adds: bool = False  # `value` is added to the element, in one step that no thread can split
+    aligned: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,7 +152,6 @@ class Loop:
     obstacle: str | None = "it was not examined"  # why iterations must keep their order, if so
     threads: bool = False  # iterations run on several threads
     axis: str = ""  # on a GPU, which: those along "blockIdx.x", "threadIdx.y" or the like
-    fenced: bool = False  # after it, the threads of a GPU block wait for each other
     lanes: int = 1  # the plan: how many iterations to run at once in vectors,
     jam: int = 1  # or side by side in registers
     masked: bool = False  # every vector goes under a mask, so there is no separate tail
@@ -208,7 +209,17 @@ class Note:
     site: Site
 
 
-Stmt = Let | Load | Store | Check | If | Loop | Alloc | Return | Note
+@dataclass(frozen=True, eq=False, repr=False)
+class Barrier:
+    """On a GPU: waits for the others of each `threads` adjacent threads, and sees their stores.
+
+    If one of them has failed a check, none goes on.
+    """
+
+    threads: int
+
+
+Stmt = Let | Load | Store | Check | If | Loop | Alloc | Return | Note | Barrier
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,21 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from .expr import Expr, Var, by_serial, rewriter
-from .stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Note, Return, Stmt, Store
+from .stmt import (
+    Alloc,
+    Barrier,
+    Block,
+    Buffer,
+    Check,
+    If,
+    Let,
+    Load,
+    Loop,
+    Note,
+    Return,
+    Stmt,
+    Store,
+)
 
 S = TypeVar("S", bound=Stmt)
 Visit = Callable[[Expr], Expr]
@@ -30,6 +44,8 @@ def operands(stmt: Stmt) -> tuple[Expr, ...]:
             return stmt.shape
         case Return():
             return stmt.values
+        case Barrier():
+            return ()
 
 
 def with_operands(stmt: S, visit: Visit) -> S:
@@ -56,6 +72,8 @@ def with_operands(stmt: S, visit: Visit) -> S:
             changes = {"shape": each(stmt.shape)}
         case Return():
             changes = {"values": each(stmt.values)}
+        case Barrier():
+            changes = {}
     return replace(stmt, **changes)
 
 

@@ -44,14 +44,17 @@ def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
         start = minimum(loop.start + tile * count, loop.end - count)
         rest = select(loop.trips < count, loop.start, loop.end)
     first = named(loop.var.name, facts.lowest(loop.start), facts.highest(loop.end - count))
-    body = _jam([copy(loop.body, {loop.var: first + at}) for at in range(count)], first, None)
+    body = jam([copy(loop.body, {loop.var: first + at}) for at in range(count)], first, None)
     body = Block((Let(first, start, opaque=True), *body.stmts))
     tiled = replace(loop, var=tile, start=ZERO, stop=tiles, body=body, jam=1)
     return [tiled, over(replace(loop, remarks=(), jam=1), rest, loop.end, ())]
 
 
-def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
-    """`lanes_on` is how many lanes a mask leaves on: None for all, and 0 if it is not a prefix."""
+def jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
+    """Interleaves copies of a block.
+
+    `lanes_on` is how many lanes a mask leaves on: None for all, and 0 if it is not a prefix.
+    """
     out: list[Stmt] = []
     copies = list(copies)
     for at in range(len(copies[0].stmts)):
@@ -71,7 +74,7 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
             case Loop() if len({(loop.start, loop.stop, loop.until) for loop in row}) == 1:
                 bodies = [substitute_block(loop.body, {loop.var: leader.var}) for loop in row]
                 carried, inits, results = (_joined(row, f) for f in ("carried", "inits", "results"))
-                body = _jam(bodies, first, lanes_on)
+                body = jam(bodies, first, lanes_on)
                 out.append(
                     replace(leader, body=body, carried=carried, inits=inits, results=results)
                 )
@@ -80,8 +83,8 @@ def _jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
                 match condition:
                     case Op("lt", (_, count)) if lanes_on is None and condition.tag == "prefix":
                         on = count
-                then = _jam([branch.then for branch in row], first, on)
-                orelse = _jam([branch.orelse for branch in row], first, off)
+                then = jam([branch.then for branch in row], first, on)
+                orelse = jam([branch.orelse for branch in row], first, off)
                 out.append(If(condition, then, orelse, _joined(row, "results")))
             case Load() if _is_column(row) and lanes_on is not ZERO:
                 out += _transposed(row, lanes_on)

@@ -5,8 +5,9 @@ table beforehand shows that no running total can overflow, whatever the order. I
 the loop runs as written, and raises where the source would.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..arith.facts import Facts
 from ..arith.interval import magnitude
@@ -36,12 +37,37 @@ from .dependence import examined
 _PADDING = 16  # elements between copies, so that no two share a cache line
 
 
+class Scatter(NamedTuple):
+    """A loop that only adds to `table`, without the checks that its totals fit."""
+
+    loop: Loop
+    table: Buffer
+    terms: dict[Store, Expr]  # what each store adds
+
+
 def privatise(block: Block, facts: Facts, threads: Var, strict: bool) -> Block:
+    def faster(scatter: Scatter, here: Facts) -> Stmt | None:
+        loop, table, launch = scatter.loop, scatter.table, here.launch
+        total, size = iterations([loop], here), product(table.shape or ())
+        if launch.require((threads > 1) & (total >= (size + launch.target.grain) * threads)):
+            return If(loop.start < loop.end, _with_copies(loop, table, threads))
+        if table.dtype.is_int and launch.require(total >= size * 4):
+            return over(loop, loop.start, loop.end, ())
+        return None
+
+    return map_scatters(block, facts, strict, faster)
+
+
+def map_scatters(
+    block: Block, facts: Facts, strict: bool, faster: Callable[[Scatter, Facts], Stmt | None]
+) -> Block:
+    """Puts what `faster` makes of each scatter in its place, for when no total can overflow."""
+
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         stores = find([loop], Store)
         if not loop.obstacle or loop.carried or len({store.buffer for store in stores}) != 1:
             return [loop]
-        table, launch = stores[0].buffer, here.launch
+        table = stores[0].buffer
         if not table.shape or table.tangled or (strict and table.dtype.is_float):
             return [loop]
         unchecked = replace(loop, body=_without(loop.body, _range_checks(loop)))
@@ -49,17 +75,12 @@ def privatise(block: Block, facts: Facts, threads: Var, strict: bool) -> Block:
         rest = replace(loop, body=_without(unchecked.body, stores))
         if not terms or examined(rest, here, strict).obstacle:
             return [loop]
-        total, size = iterations([loop], here), product(table.shape)
         reach = _reach([loop], terms, here) if table.dtype.is_int else None
         if table.dtype.is_int:
             room = min(table.dtype.limits[1], INT64.limits[1]) // 2
             if not reach or not here.nonnegative(-reach + room, wish=True):
                 return [loop]
-        if launch.require((threads > 1) & (total >= (size + launch.target.grain) * threads)):
-            fast: Stmt = If(loop.start < loop.end, _with_copies(unchecked, table, threads))
-        elif reach and launch.require(total >= size * 4):
-            fast = over(unchecked, loop.start, loop.end, ())
-        else:
+        if (fast := faster(Scatter(unchecked, table, terms), here)) is None:
             return [loop]
         if not reach:
             return [fast]

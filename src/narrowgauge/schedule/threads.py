@@ -58,7 +58,7 @@ class _Numbers:
 def _in_chunks(whole: Loop, facts: Facts, wanted: Expr) -> list[Stmt]:
     loop, found = in_parts(whole, facts)
     most = Const(facts.range(wanted)[1])
-    dtypes = [_slot_dtype(var, facts) for var in loop.results]
+    dtypes = [slot_dtype(var, facts) for var in loop.results]
     slots = [Buffer("parts", dtype, dtype.size, (most,)) for dtype in dtypes if dtype]
     if len(slots) < len(dtypes):
         return [whole]
@@ -93,7 +93,7 @@ def _in_chunks(whole: Loop, facts: Facts, wanted: Expr) -> list[Stmt]:
     ]
     work = Block((*inside.stmts, *body.stmts, *saves))
     chunks = Loop(chunk, ZERO, total, work, site, obstacle=None, threads=True)
-    merging = _merged(loop, found, slots, total)
+    merging = merged_parts(loop, found, slots, total)
     stmts = (*before.stmts, *(Alloc.own(slot, site) for slot in slots), chunks, *merging.stmts)
     done = Block(stmts, merging.results[: len(whole.results)])
     runs = all_of(inner.start < inner.end for inner in loops)
@@ -105,14 +105,14 @@ def _units(loop: Loop) -> Expr:
     return ceildiv(loop.trips, loop.lanes * loop.jam)
 
 
-def _slot_dtype(var: Var, facts: Facts) -> Type | None:
+def slot_dtype(var: Var, facts: Facts) -> Type | None:
     """The dtype in which a chunk hands its part of a reduction on."""
     if not var.type.is_int:
         return var.type
     return next((t for t in (INT64, UINT64) if facts.fits(var, t.limits, wish=True)), None)
 
 
-def _merged(loop: Loop, found: list[Reduction], slots: list[Buffer], total: Expr) -> Block:
+def merged_parts(loop: Loop, found: list[Reduction], slots: list[Buffer], total: Expr) -> Block:
     """The loop's results, from those of its chunks."""
     at, site = counter("chunk"), loop.site
     so_far, parts, merged = (fresh(loop.results) for _ in range(3))
