@@ -154,7 +154,7 @@ def _copy(b: Builder, target: View, source: View, name: str) -> None:
     choose(b, shared, by_way_of_scratch, lambda: b.inline(prelude.copy_into, target, source))
 
 
-def allocate(b: Builder, shape: Value, dtype: Type, zeroed: bool) -> View:
+def allocate(b: Builder, shape: Value, dtype: Type, zeroed: bool, name: str = "") -> View:
     extents = tuple(
         integer(b, extent) for extent in (shape if isinstance(shape, tuple) else [shape])
     )
@@ -167,7 +167,7 @@ def allocate(b: Builder, shape: Value, dtype: Type, zeroed: bool) -> View:
     sizes = (*extents, product(extents) * dtype.size)
     b.check(all_of(size <= most for size in sizes), MemoryError, *fault.message)
     buffer = Buffer(
-        f"scratch{fault.number}",
+        name or f"scratch{fault.number}",
         dtype,
         dtype.size,
         extents if all(map(is_launch, extents)) else None,

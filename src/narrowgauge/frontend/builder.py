@@ -1,16 +1,14 @@
 """Collects statements and checks as the source is read."""
 
-import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from ..errors import CompileError
 from ..ir.expr import TRUE, Const, Expr, Op, Var, between
 from ..ir.results import MAX_VALUES
 from ..ir.stmt import Buffer, Check, Fault, Site, Stmt
 from ..ir.types import Type, word_limits
-from .source import Source, Watch
+from .source import Place, Watch, rejection
 from .values import Value
 
 
@@ -30,27 +28,25 @@ class Builder:
         self.word = word
         self.notes = notes
         self.draft = Draft(set())
-        self.places: list[tuple[Source, ast.AST]] = []  # the user's calls, outermost first
+        self.places: list[Place] = []  # the user's calls, outermost first
         self.depth = 0  # of inlined calls
         self.in_prelude = False
         self.faults: list[Fault] = []
         self.watches: list[Watch] = []
         self.addresses: dict[Buffer, Var] = {}  # of the arguments
-        self._unchecked: dict[Expr, tuple[Source, ast.AST]] = {}
+        self._unchecked: dict[Expr, Place] = {}
 
     @property
     def site(self) -> Site:
-        source, node = self.places[-1]
-        return source.site(node)
+        return self.places[-1].site
 
     @property
     def text(self) -> str:
         """The source of what is being translated."""
-        return ast.unparse(self.places[-1][1])
+        return self.places[-1].text
 
     def reject(self, message: str) -> NoReturn:
-        calls = "\n".join(source.point_at(node) for source, node in self.places)
-        raise CompileError(f"{self.site.file}:{self.site.line}: {message}\n{calls}")
+        raise rejection(message, self.places)
 
     def emit(self, stmt: Stmt) -> None:
         self.draft.stmts.append(stmt)
@@ -103,9 +99,9 @@ class Builder:
             if isinstance(e, Op) and e.name in ("add", "sub", "mul", "shl", "and", "or", "xor"):
                 for arg in e.args:
                     self.exact(arg)
-            source, node = self._unchecked[e]
+            place = self._unchecked[e]
             low, high = word_limits(self.word)
-            message = f"`{ast.unparse(node)}` needs more than {self.word} bits"
-            fault = self.fault(OverflowError, message, site=source.site(node))
+            message = f"`{place.text}` needs more than {self.word} bits"
+            fault = self.fault(OverflowError, message, site=place.site)
             self.emit(Check(between(low, e, high), fault))
         return e

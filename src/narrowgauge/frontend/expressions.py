@@ -18,7 +18,7 @@ from . import arrays, library, operators, prelude
 from .builder import Builder
 from .join import State, choose
 from .numbers import truth
-from .source import Definition, Source, Watch
+from .source import Definition, Source, Syntax, Watch
 from .values import Choice, Maybe, Record, Sequence, Value, View, describe
 
 SYMBOLS: dict[type[ast.AST], str] = {
@@ -65,7 +65,7 @@ class Expressions:
         if self.is_prelude:
             yield
             return
-        outer, self.b.places[-1] = self.b.places[-1], (self.source, node)
+        outer, self.b.places[-1] = self.b.places[-1], Syntax(self.source, node)
         try:
             yield
         finally:

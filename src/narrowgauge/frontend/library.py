@@ -191,17 +191,17 @@ def _operator(apply: Handler, symbol: str, b: Builder, x: Value, y: Value) -> Va
     return apply(b, symbol, x, y)
 
 
-for _symbol, _ufunc in {
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "//": np.floor_divide,
-    "%": np.mod, "**": np.power, "&": np.bitwise_and, "|": np.bitwise_or, "^": np.bitwise_xor,
-    "<<": np.left_shift, ">>": np.right_shift,
-}.items():  # fmt: skip
-    HANDLERS[_ufunc] = partial(_operator, binary, _symbol)
-for _symbol, _ufunc in {
-    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
-    "==": np.equal, "!=": np.not_equal,
-}.items():  # fmt: skip
-    HANDLERS[_ufunc] = partial(_operator, compare, _symbol)
+_ARITHMETIC = {
+    np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.floor_divide: "//",
+    np.mod: "%", np.power: "**", np.bitwise_and: "&", np.bitwise_or: "|", np.bitwise_xor: "^",
+    np.left_shift: "<<", np.right_shift: ">>",
+}  # fmt: skip
+INFIX: dict[Any, str] = {
+    **_ARITHMETIC, np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=",
+    np.equal: "==", np.not_equal: "!=",
+}  # fmt: skip
+for _ufunc, _symbol in INFIX.items():
+    HANDLERS[_ufunc] = partial(_operator, binary if _ufunc in _ARITHMETIC else compare, _symbol)
 HANDLERS |= {
     abs: absolute,
     np.abs: absolute,

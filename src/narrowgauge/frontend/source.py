@@ -5,10 +5,10 @@ import builtins
 import linecache
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..errors import CompileError
 from ..ir.stmt import Site
@@ -51,22 +51,6 @@ class Source:
             raise CompileError(f"{where} has changed since it was imported; import it again")
         self.tree = found
 
-    def site(self, node: ast.AST) -> Site:
-        line = getattr(node, "lineno", self.tree.lineno)
-        return Site(self.file, line, self.function.__name__, self.lines[line - 1].strip())
-
-    def point_at(self, node: ast.AST) -> str:
-        """The node's place and line, with carets under it, as in a traceback."""
-        site = self.site(node)
-        line = self.lines[site.line - 1].rstrip().encode()  # columns count UTF-8 bytes
-        start = getattr(node, "col_offset", 0)
-        end = getattr(node, "end_col_offset", None)
-        if getattr(node, "end_lineno", None) != site.line:
-            end = None
-        before, under = line[:start].decode().lstrip(), line[start:end].decode()
-        head = f'  File "{site.file}", line {site.line}, in {site.function}'
-        return f"{head}\n    {site.text}\n    {' ' * len(before)}{'^' * len(under)}"
-
     def lookup(self, name: str) -> Watch:
         """Raises KeyError if the name is unbound."""
         function = self.function
@@ -78,6 +62,56 @@ class Source:
                 raise KeyError(name) from None
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         return Watch(scope, name, scope[name])
+
+
+class Place(Protocol):
+    """What is being translated, and where the user wrote it."""
+
+    @property
+    def site(self) -> Site: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def pointer(self) -> str: ...
+
+
+class Syntax(NamedTuple):
+    """A place in a function's source."""
+
+    source: Source
+    node: ast.AST
+
+    @property
+    def site(self) -> Site:
+        source = self.source
+        line = getattr(self.node, "lineno", source.tree.lineno)
+        return Site(source.file, line, source.function.__name__, source.lines[line - 1].strip())
+
+    @property
+    def text(self) -> str:
+        return ast.unparse(self.node)
+
+    @property
+    def pointer(self) -> str:
+        return point_at(self.site, self.source.lines[self.site.line - 1], self.node)
+
+
+def point_at(site: Site, line: str, span: object) -> str:
+    """A place and its line, with carets under a node or an instruction, as in a traceback."""
+    data = line.rstrip().encode()  # columns count UTF-8 bytes
+    start = getattr(span, "col_offset", 0)
+    end = getattr(span, "end_col_offset", None)
+    if getattr(span, "end_lineno", None) != site.line:
+        end = None
+    before, under = data[:start].decode().lstrip(), data[start:end].decode()
+    head = f'  File "{site.file}", line {site.line}, in {site.function}'
+    return f"{head}\n    {site.text}\n    {' ' * len(before)}{'^' * len(under)}"
+
+
+def rejection(message: str, places: Sequence[Place]) -> CompileError:
+    """`places` are the user's calls, outermost first."""
+    site, calls = places[-1].site, "\n".join(place.pointer for place in places)
+    return CompileError(f"{site.file}:{site.line}: {message}\n{calls}")
 
 
 @lru_cache(maxsize=16)

@@ -24,7 +24,7 @@ from .expressions import SYMBOLS, Closure, Expressions, lift
 from .join import State
 from .liveness import Liveness, Names, always_jumps, names
 from .numbers import convert, number
-from .source import Definition, Source, Watch
+from .source import Definition, Source, Syntax, Watch
 from .values import Choice, Maybe, Value
 
 Step = Callable[[], None]
@@ -64,7 +64,7 @@ class Function(Expressions):
     def run(self, arguments: State) -> Value:
         b = self.b
         if not self.is_prelude:
-            b.places.append((self.source, self.tree))
+            b.places.append(Syntax(self.source, self.tree))
         outer, b.in_prelude = b.in_prelude, self.is_prelude
         self.variables = dict.fromkeys((_SKIPPING, _LEAVING, _RETURNED), FALSE)
         args = self.tree.args
