@@ -1,11 +1,20 @@
 """Functions that kernels know, with the same meaning in plain Python."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from .ir.expr import wrapped
 from .ir.signature import dtype_of
 from .ir.types import Type
+
+
+class Symbolic(ABC):
+    """A value that exists only when a kernel runs, as a tensor expression does."""
+
+    @abstractmethod
+    def converted(self, conversion: Callable[..., Any], dtype: Type) -> Any: ...
 
 
 def integer_dtype(dtype: Any) -> Type:
@@ -15,13 +24,17 @@ def integer_dtype(dtype: Any) -> Type:
     return found
 
 
-def wrap(x: Any, dtype: Any) -> int:
+def wrap(x: Any, dtype: Any) -> Any:
     """`x` modulo 2^bits, in the range of an integer `dtype`. A float is first truncated."""
+    if isinstance(x, Symbolic):
+        return x.converted(wrap, integer_dtype(dtype))
     return wrapped(int(x), integer_dtype(dtype))
 
 
-def saturate(x: Any, dtype: Any) -> int:
+def saturate(x: Any, dtype: Any) -> Any:
     """`x` clamped to the range of an integer `dtype`. A float is truncated, and NaN gives 0."""
+    if isinstance(x, Symbolic):
+        return x.converted(saturate, integer_dtype(dtype))
     low, high = integer_dtype(dtype).limits
     if x != x:
         return 0
