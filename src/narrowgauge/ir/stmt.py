@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .expr import FALSE, ONE, Expr, Var
+from .expr import FALSE, ONE, Const, Expr, Var
 from .types import Type
 
 
@@ -184,6 +185,13 @@ class Alloc:
     zeroed: bool
     fault: Fault
     returned: bool = False
+
+    @property
+    def constant_bytes(self) -> int | None:
+        """Its size, if that is the same in every launch and it is not returned."""
+        extents = [e.value for e in self.shape if isinstance(e, Const)]
+        is_fixed = len(extents) == len(self.shape) and not self.returned
+        return math.prod(extents) * self.buffer.dtype.size if is_fixed else None
 
     @staticmethod
     def own(buffer: Buffer, site: Site, zeroed: bool = False) -> Alloc:

@@ -21,10 +21,10 @@ _LONG_BLOCK = 2048
 
 
 def block_sums(block: Block, facts: Facts) -> Block:
-    return inside_out(block, facts, _block)
+    return inside_out(block, facts, block_sum)
 
 
-def _block(loop: Loop, facts: Facts) -> Iterable[Stmt]:
+def block_sum(loop: Loop, facts: Facts) -> Iterable[Stmt]:
     if not any(var.type.is_float for var in loop.carried):
         return [loop]
     sums = [r.slots[0] for r in find_reductions(loop) if r.operation == "add"]
