@@ -1,6 +1,6 @@
 """Tensor expressions under TVM's names: a second front end, for the same compiler."""
 
-from . import functions
+from . import functions, ops
 from .functions import *  # noqa: F403
 from .graph import kernel
 from .nodes import Expr
@@ -9,6 +9,6 @@ from .tensors import Tensor, compute, placeholder, reduce_axis, size_var, var
 
 __all__ = [
     "Expr", "Tensor", "argmax", "argmin", "comm_reducer", "compute", "kernel", "max", "min",
-    "placeholder", "prod", "reduce_axis", "size_var", "sum", "var",
+    "ops", "placeholder", "prod", "reduce_axis", "size_var", "sum", "var",
 ]  # fmt: skip
 __all__ += functions.__all__

@@ -47,9 +47,9 @@ def _limit(dtype: Any, side: int) -> Expr:
     return const(ends[side], dtype)
 
 
-def if_then_else(cond: Any, t: Any, f: Any) -> Any:
+def if_then_else(cond: Any, t: Any, f: Any, name: str = "where") -> Any:
     """`t if cond else f`. The other is not evaluated, so `cond` may guard a subscript."""
-    return elementwise("where", _select, cond, t, f)
+    return elementwise(name, _select, cond, t, f)
 
 
 def _select(condition: Expr, then: Expr, orelse: Expr) -> Expr:
@@ -76,11 +76,11 @@ def _in_turn(is_and: bool, *conditions: Expr) -> Expr:
 
 
 def _function(function: Any, like: np.ufunc | None = None) -> Callable[..., Any]:
-    def apply(*operands: Any) -> Any:
+    def apply(*operands: Any, name: str = function.__name__) -> Any:
         if len(operands) != (count := (like or function).nin):
             reject(f"`{function.__name__}` takes {count} operands, not {len(operands)}")
         scalar = functools.partial(call, function, like=like)
-        return elementwise(function.__name__, scalar, *operands)
+        return elementwise(name, scalar, *operands)
 
     apply.__name__ = apply.__qualname__ = function.__name__
     apply.__doc__ = f"`{function.__name__}`, of numbers, expressions or whole tensors."

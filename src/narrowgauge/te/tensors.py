@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ..ir.signature import MAX_RANK
-from ..ir.types import BOOL, INT, Type
+from ..ir.types import INT, Type
 from .dtypes import declared, storage
 from .nodes import (
     Constant,
@@ -80,7 +80,8 @@ class Tensor(Shaped):
         shape, requirements = broadcast([x for x in operands if isinstance(x, Tensor)])
 
         def element(*i: Expr) -> Expr:
-            return function(*(at(x, i) if isinstance(x, Tensor) else lift(x) for x in operands))
+            each = (x[stretched(x.shape, i)] if isinstance(x, Tensor) else x for x in operands)
+            return function(*map(lift, each))
 
         return stage(shape, element, name, requirements)
 
@@ -215,7 +216,6 @@ def _index_names(function: Callable[..., Any], ndim: int) -> list[str]:
 def require(condition: Any, *message: Any) -> list[Requirement]:
     """Raises `ValueError` now if the condition is static, and otherwise leaves it to the launch."""
     if isinstance(condition, Expr):
-        assert condition.type == BOOL
         return [Requirement(condition, message)]
     if not condition:
         parts = (f"`{part.name}`" if isinstance(part, Tensor) else str(part) for part in message)
@@ -250,7 +250,7 @@ def broadcast(tensors: Sequence[Tensor], skip: int = 0) -> tuple[list[Extent], l
     return shape, requirements
 
 
-def at(tensor: Tensor, index: Sequence[Any]) -> Expr:
-    """The element that is broadcast to `index`."""
-    pairs = zip(tensor.shape, index[len(index) - tensor.ndim :], strict=True)
-    return tensor(*(0 if is_one(extent) else i for extent, i in pairs))
+def stretched(shape: Sequence[Extent], index: Sequence[Any]) -> list[Any]:
+    """The subscripts into `shape` of the element that is broadcast to `index`."""
+    pairs = zip(shape, index[len(index) - len(shape) :], strict=True)
+    return [0 if is_one(extent) else i for extent, i in pairs]
