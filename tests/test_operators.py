@@ -310,7 +310,7 @@ def test_one_kernel_serves_every_size_and_window():
 def test_an_index_outside_the_table():
     table, ids = te.placeholder((5, 2), name="table"), te.placeholder(1, "int64")
     kernel = te.kernel([table, ids, ops.take(table, ids, axis=0)])
-    with pytest.raises(IndexError, match="index 4294967299 .* axis 0 of `table` with size 5"):
+    with pytest.raises(IndexError, match=r"index 4294967299 .* axis 0 of `table` with size 5"):
         kernel(f32(5, 2), np.array([2**32 + 3]), f32(1, 2))
 
 
