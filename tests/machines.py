@@ -1,7 +1,11 @@
 """Targets that exist only for the tests. All of them run on this processor."""
 
 from dataclasses import replace
+from functools import cache, partial
 
+from emulator import Emulator
+
+from narrowgauge.runtime.cuda import DEVICES
 from narrowgauge.target import find_target
 
 CPU = find_target("cpu")
@@ -15,3 +19,14 @@ PLAIN = replace(PLAIN, scales=False, permutes=False, byte_tables=False, byte_dot
 
 # 8 bits are narrow and 16 are wide, so tiny arrays cross every boundary that guards watch.
 TINY = replace(EAGER, name="tiny", widths=(8, 16), narrow=8, word=16, typical=2, grain=64)
+
+# The CUDA back end's own output, under emulation: as it is, with every tile and team at any size,
+# and with grids so small that most nests take several.
+CUDA = find_target("cuda")
+EMULATED = replace(CUDA, name="emulated")
+EMULATED_EAGER = replace(CUDA, name="emulated-eager", hot=0, gpu=replace(CUDA.gpu, resident=16))
+EMULATED_CRAMPED = replace(
+    CUDA, name="emulated-cramped", gpu=replace(CUDA.gpu, blocks=2, local_bytes=8)
+)
+for _target in (EMULATED, EMULATED_EAGER, EMULATED_CRAMPED):
+    DEVICES[_target.name] = cache(partial(Emulator, _target))

@@ -130,7 +130,7 @@ def test_any_dlpack_array():
     x = np.ones(3)
     add_1d(Foreign(x), x, Foreign(out := np.zeros(3)))
     assert out.tolist() == [2, 2, 2]
-    with pytest.raises(ng.TargetError, match="argument `a`: it is not in the CPU's memory"):
+    with pytest.raises(ng.TargetError, match="argument `a`: it is not in the memory of the CPU"):
         add_1d(Foreign(x, device=2), x, out)
 
 

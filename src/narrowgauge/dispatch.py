@@ -1,8 +1,10 @@
 """Finds or compiles the variant that a launch needs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
+from .codegen.host import with_image
 from .codegen.machine import to_object
 from .errors import InternalError
 from .frontend import Translation
@@ -10,19 +12,30 @@ from .ir.printer import show_program
 from .pipeline import Compiled, Options, compile_variant, compiling
 from .runtime import cache
 from .runtime.arguments import Leaves, input_words
+from .runtime.cuda import DEVICES, Device
+from .runtime.placed import on_device
 from .runtime.variants import MISSED, Variant, written_arguments
+from .target import find_target
 
 MAX_VARIANTS = 24  # for one signature; further launches share one with no guard
 
 
 class Family:
-    """The variants of a kernel for one signature. `changed` is called when they change."""
+    """The variants of a kernel for one signature, and on a GPU for the device of one `ordinal`.
+
+    `changed` is called when they change.
+    """
 
     def __init__(
-        self, translation: Translation, options: Options, changed: Callable[[], None]
+        self, translation: Translation, options: Options, ordinal: int, changed: Callable[[], None]
     ) -> None:
         self.translation, self.options, self.changed = translation, options, changed
-        self.key = show_program(translation.program), translation.kinds, options
+        self.ordinal, self.globals = ordinal, list[Any]()
+        if options.target.gpu:  # global arrays are copied there at each call, like arguments
+            self.globals, self.translation = translation.captured, translation._replace(captured=[])
+        self.host = find_target("cpu") if options.target.gpu else options.target
+        self.key = show_program(translation.program), translation.kinds, options, self.host
+        self.written = written_arguments(translation)
         self.hopeful = True  # until the data lose a bet
         self.variants: dict[bool, dict[bytes, Variant]] = {True: {}, False: {}}
 
@@ -30,14 +43,25 @@ class Family:
     def is_current(self) -> bool:
         return all(watch.is_current for watch in self.translation.watches)
 
+    @cached_property
+    def device(self) -> Device | None:
+        target = self.options.target
+        return DEVICES[target.name](self.ordinal) if target.gpu else None
+
     def compile(self, values: Sequence[Any], hopeful: bool, guarded: bool = True) -> Compiled:
         words = input_words([*values, *self.translation.captured], self.options.target.word)
         return compile_variant(self.translation.program, words, self.options, hopeful, guarded)
 
-    def run(self, leaves: Leaves, hopeful: bool) -> Any:
-        for variant in self._candidates(leaves.values, hopeful):
-            if (result := variant.alone(*leaves.values)) is not MISSED:
-                return leaves.restored(result)
+    def run(self, leaves: Leaves) -> Any:
+        if not self.device:
+            return leaves.restored(self._run(leaves.values, self.hopeful))
+        with on_device([*leaves.values, *self.globals], self.written, self.device) as values:
+            return leaves.restored(self._run(values, self.hopeful))
+
+    def _run(self, values: Sequence[Any], hopeful: bool) -> Any:
+        for variant in self._candidates(values, hopeful):
+            if (result := variant.alone(*values)) is not MISSED:
+                return result
         raise InternalError("no variant takes these arguments")
 
     def _candidates(self, values: Sequence[Any], hopeful: bool) -> Iterator[Variant]:
@@ -56,19 +80,24 @@ class Family:
                 with compiling():
                     # While this thread waited, another may have compiled what it needs.
                     if not (others := [v for v in known.values() if v not in tried]):
-                        code = self.compile(values, hopeful, guarded).code
-                        cache.store(key, data := to_object(code, self.options.target))
+                        cache.store(
+                            key, data := self._built(self.compile(values, hopeful, guarded))
+                        )
                         tried.append(self._loaded(data, hopeful))
                 tried += others
                 yield from others or tried[-1:]
                 if not others:
                     break
 
+    def _built(self, compiled: Compiled) -> bytes:
+        if not self.device:
+            return to_object(compiled.code, self.host)
+        image = self.device.image(compiled.code, self.options.target)
+        return to_object(with_image(compiled.host, image), self.host, effort=1)
+
     def _check_writeable(self, values: Sequence[Any]) -> None:
         source = self.translation
-        rows = zip(
-            source.names, (*values, *source.captured), written_arguments(source), strict=True
-        )
+        rows = zip(source.names, (*values, *source.captured), self.written, strict=True)
         for name, array, is_written in rows:
             if is_written and not array.flags.writeable:
                 raise ValueError(f"argument `{name}` is read-only, but the kernel writes to it")
@@ -77,7 +106,7 @@ class Family:
         with compiling():
             if data not in self.variants[hopeful]:
                 give_up = self._start_over if hopeful else _out_of_memory
-                self.variants[hopeful][data] = Variant(self.translation, data, give_up)
+                self.variants[hopeful][data] = Variant(self.translation, data, give_up, self.device)
                 self.changed()
             return self.variants[hopeful][data]
 
@@ -85,7 +114,7 @@ class Family:
         """Runs a call whose hopeful variant gave up. If it then succeeds, the bet was wrong."""
         leaves = Leaves()
         leaves.add("", args)
-        result = self.run(leaves, hopeful=False)
+        result = leaves.restored(self._run(leaves.values, hopeful=False))
         with compiling():
             self.hopeful = False
             self.changed()

@@ -1,5 +1,8 @@
 """The errors that narrowgauge adds to Python's own."""
 
+import importlib
+from types import ModuleType
+
 
 class CompileError(Exception):
     """Source outside the kernel language. The message has the file, line, a caret and a remedy."""
@@ -15,3 +18,13 @@ class TargetError(Exception):
 
 class InternalError(Exception):
     """A broken invariant of the compiler: our fault, never the user's."""
+
+
+def needs(module: str, extra: str) -> ModuleType:
+    """A module that comes with one of the project's extras."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise TargetError(
+            f"`{module}` is not installed; in narrowgauge's folder, run: pip install '.[{extra}]'"
+        ) from None

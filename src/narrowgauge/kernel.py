@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, overload
 
 from .dispatch import Family
+from .errors import TargetError
 from .explain import Report
 from .frontend import Definition, PythonLoops, Translation
 from .ir.signature import Kind, Several, Spec, Static
@@ -30,8 +31,8 @@ class Kernel:
             self.python_function = definition.function
         self._definition, self._options = definition, options
         self._signature = definition.signature
-        self._families: dict[Kinds, Family] = {}
-        self._elsewhere: dict[Target, Kernel] = {options.target: self}
+        self._families: dict[tuple[Kinds, int | None], Family] = {}  # also by the arrays' GPU
+        self._elsewhere: dict[Target, Kernel] = {} if options.follows else {options.target: self}
         self.__call__ = self._dispatch
 
     def __repr__(self) -> str:
@@ -41,16 +42,17 @@ class Kernel:
         """The same kernel on another target."""
         found = find_target(target)
         if found not in self._elsewhere:
-            self._elsewhere[found] = Kernel(self._definition, replace(self._options, target=found))
+            options = replace(self._options, target=found, follows=False)
+            self._elsewhere[found] = Kernel(self._definition, options)
         return self._elsewhere[found]
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """A report on the variant that this call would run. Arrays may be `spec`s."""
         kinds, leaves = self._bind(args, keywords)
         with compiling():
-            family = self._family(kinds)
-            compiled = family.compile(leaves.values, family.hopeful)
-            return Report(compiled, self._translate(kinds, notes=True), self._options)
+            family = self._family(kinds, leaves.ordinal)
+            compiled = family.compile([*leaves.values, *family.globals], family.hopeful)
+            return Report(compiled, self._translate(kinds, notes=True), family.options)
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Kinds, Leaves]:
         parameters, leaves = self._signature.parameters, Leaves()
@@ -69,15 +71,27 @@ class Kernel:
         named = dict(zip(self._signature.parameters, kinds, strict=True))
         return self._definition.translate(named, self._options.target.word, notes)
 
-    def _family(self, kinds: Kinds) -> Family:
-        family = self._families.get(kinds)
+    def _options_for(self, ordinal: int | None) -> Options:
+        options = self._options
+        if ordinal is None or options.target.gpu:
+            return options
+        if not options.follows:
+            raise TargetError(
+                f"an array is on a GPU, but the kernel is for {options.target.name!r}; "
+                'move the array, or use `.on("cuda")`'
+            )
+        return replace(options, target=find_target("cuda"), follows=False)
+
+    def _family(self, kinds: Kinds, ordinal: int | None) -> Family:
+        options = self._options_for(ordinal)
+        key = kinds, ordinal or 0 if options.target.gpu else None
+        family = self._families.get(key)
         if family is None or not family.is_current:
             with compiling():
-                if self._families.get(kinds) is not family:  # another thread was first
-                    return self._families[kinds]
-                family = self._families[kinds] = Family(
-                    self._translate(kinds), self._options, self._link
-                )
+                if self._families.get(key) is not family:  # another thread was first
+                    return self._families[key]
+                family = Family(self._translate(kinds), options, ordinal or 0, self._link)
+                self._families[key] = family
         return family
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
@@ -85,13 +99,12 @@ class Kernel:
         kinds, leaves = self._bind(args, keywords)
         if any(isinstance(leaf, Spec) for leaf in leaves.values):
             raise TypeError("a spec has no memory to run on; it is for `explain`")
-        family = self._family(kinds)
-        return family.run(leaves, family.hopeful)
+        return self._family(kinds, leaves.ordinal).run(leaves)
 
     def _link(self) -> None:
         """Chains the variants that take the arguments as they come, the oldest first."""
         call = self._dispatch
-        for kinds, family in reversed(list(self._families.items())):
+        for (kinds, _), family in reversed(list(self._families.items())):
             if self._is_plain and not any(isinstance(kind, Several | Static) for kind in kinds):
                 for variant in reversed(family.variants[family.hopeful].values()):
                     call = variant.before(call)

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from .arith.facts import Facts
 from .arith.launch import Launch
 from .codegen.guard import emit_admit
+from .codegen.host import emit_launches
 from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
 from .codegen.text import Module
 from .errors import CompileError
+from .gpu import schedule_for_gpu
 from .ir.expr import FALSE, is_index
 from .ir.stmt import Loop, Program
 from .ir.walk import find
@@ -56,6 +58,7 @@ class Options:
     target: Target
     min_bits: int
     strict: bool
+    follows: bool = False  # whether the kernel goes to a GPU that has its arrays
 
     @staticmethod
     def of(
@@ -65,13 +68,14 @@ class Options:
         found = find_target(target)
         if min_bits is not None and min_bits not in found.widths:
             raise ValueError(f"min_bits must be one of {found.widths}, not {min_bits!r}")
-        return Options(found, min_bits or found.narrow, bool(strict))
+        return Options(found, min_bits or found.narrow, bool(strict), target is None)
 
 
 class Compiled(NamedTuple):
     launch: Launch
     stages: dict[str, Program]
-    code: str
+    code: str  # LLVM IR for the target
+    host: str = ""  # and for the CPU, if that launches it
 
 
 def compile_variant(
@@ -87,15 +91,22 @@ def compile_variant(
             observer(name, program)
 
     program = source
-    for name, program in schedule(source, launch, options.strict, hopeful):
+    scheduler = schedule_for_gpu if options.target.gpu else schedule
+    for name, program in scheduler(source, launch, options.strict, hopeful):
         record(name, program)
     for name, program in lower(program, launch, options.min_bits):  # noqa: B020
         record(name, program)
 
+    module = Module()
+    if gpu := options.target.gpu:
+        device, attributes = Module(), function_attributes(find_target("cpu"))
+        emit_launches(module, device, program, gpu, options.strict, attributes)
+        emit_admit(module, source.inputs, launch.guard, launch.refused, FALSE)
+        return Compiled(launch, stages, str(device), str(module))
+
     proved = stages["prove"].body.stmts
     is_known = all(loop.stop and is_index(loop.trips) for loop in find(proved, Loop))
     is_brief = work(proved, Facts(launch.trial(guarded=False))) < _BRIEF_WORK if is_known else FALSE
-    module = Module()
     emit_run(module, program, options.strict, function_attributes(options.target))
     emit_admit(module, source.inputs, launch.guard, launch.refused, is_brief)
     return Compiled(launch, stages, str(module))

@@ -14,6 +14,15 @@ _SC_LEVEL3_CACHE_SIZE = 194
 
 
 @dataclass(frozen=True)
+class Gpu:
+    warp: int  # threads that exchange values without memory
+    threads: int  # in a block, unless a nest needs another number
+    blocks: int  # the most in a grid
+    resident: int  # about how many threads fill a large device
+    local_bytes: int  # the largest array that each thread may have for itself
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     triple: str
@@ -21,20 +30,21 @@ class Target:
     features: str
     vector_bytes: int
     registers: int  # vector registers
-    masks: bool  # whether masked loads and stores are cheap at every element size
     fma: bool  # whether multiply-add is fused
     halves: bool  # whether float16 converts to and from float32
-    scales: bool  # whether x * 2^n is one instruction
-    permutes: bool  # whether 16 words can be picked from 32 by run-time indices
-    byte_tables: bool  # whether 64 bytes can be picked from 128 likewise
-    byte_dots: bool  # whether it has `dot4`
-    cache_bytes: int  # data beyond this will not be in a cache when it is next read
+    masks: bool = False  # whether masked loads and stores are cheap at every element size
+    scales: bool = False  # whether x * 2^n is one instruction
+    permutes: bool = False  # whether 16 words can be picked from 32 by run-time indices
+    byte_tables: bool = False  # whether 64 bytes can be picked from 128 likewise
+    byte_dots: bool = False  # whether it has `dot4`
+    cache_bytes: int = 0  # data beyond this will not be in a cache when it is next read
     widths: tuple[int, ...] = (16, 32, 64)  # what `min_bits` may be
     narrow: int = 32  # the index width that the machine likes, and the default `min_bits`
     word: int = 64  # the width of an address, and the most that a kernel's integer may need
     typical: int = 16  # a guard that caps sizes below this would fail too often to be worth it
     grain: int = 1 << 14  # the least work, in scalar operations, to hand to a thread
     hot: int = 1 << 10  # the fewest iterations for which a launch is worth a variant of its own
+    gpu: Gpu | None = None
 
 
 @cache
@@ -60,7 +70,21 @@ def _cpu() -> Target:
     )
 
 
-_TABLE: dict[str, Callable[[], Target]] = {"cpu": _cpu}
+def _cuda() -> Target:
+    return Target(
+        name="cuda",
+        triple="nvptx64-nvidia-cuda",
+        cpu="sm_75",  # the driver compiles PTX for this, and for whatever is newer
+        features="+ptx78",
+        vector_bytes=16,
+        registers=255,
+        fma=True,
+        halves=True,
+        gpu=Gpu(warp=32, threads=256, blocks=(1 << 31) - 1, resident=1 << 18, local_bytes=512),
+    )
+
+
+_TABLE: dict[str, Callable[[], Target]] = {"cpu": _cpu, "cuda": _cuda}
 
 
 def targets() -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import TargetError
 from ..runtime.arguments import as_array
+from ..runtime.placed import Placed
 from .library import Matrix, Vector
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -22,6 +23,8 @@ def array(name: str, value: Any, ndim: int, like: np.ndarray | None = None) -> n
             value = as_array(value)
         except (TypeError, TargetError) as error:
             raise type(error)(f"argument `{name}`: {error}") from None
+        if isinstance(value, Placed):
+            raise TargetError(f"`{name}` is on a GPU; ng.blas takes arrays in the CPU's memory")
     if value.dtype not in _FLOATS:
         raise TypeError(f"`{name}` has dtype {value.dtype}; ng.blas takes float32 or float64")
     if like is not None and value.dtype != like.dtype:

@@ -50,6 +50,13 @@ class Expressions:
                 self.known[e, INT64] = self.as_type(e, INT64)
         return self.known[e, INT64]
 
+    def from_thread(self, value: Value, group: int, keep: int, flip: int) -> Value:
+        """Outside a GPU's kernel, a value is the same for all of its threads."""
+        return value
+
+    def library(self, name: str, args: list[Value]) -> Value:
+        return _by_lane(self.f, name + "f" * (args[0].scalar == "float"), args)
+
     def _operation(self, e: Op) -> Value:
         f = self.f
         match e:
@@ -70,6 +77,10 @@ class Expressions:
                 return f.select(self.get(condition), self.get(a, e.lanes), self.get(b, e.lanes))
             case Op("cast" | "resize", (x,)):
                 return self.as_type(x, e.type)
+            case Op("from_thread", (x,)):
+                return self.from_thread(self.get(x), *e.tag)
+            case Op("math") if e.tag not in _NATIVE_MATH:
+                return self.library(e.tag, [self.get(arg, e.lanes) for arg in e.args])
             case Op("bits", (x,)):
                 return f.cast("bitcast", self.get(x), model(e.type).scalar)
         source, args = e.args[0].type, [self.get(arg, e.lanes) for arg in e.args]
@@ -118,9 +129,7 @@ class Expressions:
                 places = convert(f, args[1], e.type, integer(32))
                 return f.call(f"llvm.ldexp.{x.suffix}.{places.suffix}", x, x, places)
             case "math":
-                return (
-                    f.intrinsic(e.tag, *args) if e.tag in _NATIVE_MATH else _library(f, e.tag, args)
-                )
+                return f.intrinsic(e.tag, *args)
         return f.binary(f"f{e.name}{self.fusing}", *args)
 
     def _integer(self, e: Op, *args: Value) -> Value:
@@ -154,10 +163,9 @@ class Expressions:
         return f.binary(e.name + f" n{sign}w" * (e.tag == "exact"), *args)
 
 
-def _library(f: Function, name: str, args: tuple[Value, ...]) -> Value:
+def _by_lane(f: Function, name: str, args: list[Value]) -> Value:
     """Calls the C library, lane by lane."""
     first = args[0]
-    name += "f" * (first.scalar == "float")
     if first.lanes == 1:
         return f.call(name, first, *args, pure=True)
     before, again, after = f.label, f.name("lane"), f.name("after")

@@ -1,21 +1,23 @@
 """Has LLVM optimise a module and turn it into machine code."""
 
 from functools import cache
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from ..errors import needs
 from ..target import Target
 
-
-@cache
-def _initialise() -> None:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
+LIBDEVICE = "__nv_"  # the prefix of its functions
 
 
 @cache
 def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
-    _initialise()
+    if target.gpu:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=effort, reloc="pic", codemodel="small"
     )
@@ -27,9 +29,23 @@ def function_attributes(target: Target) -> str:
     return f'"no-builtins" "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
 
 
+def _link_libdevice(module: llvm.ModuleRef) -> None:
+    """Brings in NVIDIA's math functions. Those that go unused are dropped again."""
+    path = needs("cuda.pathfinder", "cuda").find_bitcode_lib("device")
+    library = llvm.parse_bitcode(Path(path).read_bytes())
+    library.triple, library.data_layout = module.triple, module.data_layout
+    ours = {function.name for function in module.functions if not function.is_declaration}
+    module.link_in(library)
+    for function in module.functions:
+        if not function.is_declaration and function.name not in ours:
+            function.linkage = "internal"
+
+
 def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine(target, effort).target_data)
+    if any(function.name.startswith(LIBDEVICE) for function in module.functions):
+        _link_libdevice(module)
     module.verify()
     # Vectors were decided before, with proofs that LLVM does not have.
     tuning = llvm.create_pipeline_tuning_options(speed_level=effort)

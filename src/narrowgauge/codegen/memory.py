@@ -11,6 +11,7 @@ from .text import VOID, Value, elements
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
 _LINE = 64
+ATOMICALLY = 'syncscope("device") monotonic'
 
 
 def lanes_of(access: Load | Store) -> int:
@@ -32,6 +33,7 @@ class Access:
         self.stored = integer(8, signed=False) if buffer.dtype == BOOL else buffer.dtype
         self.model = model(self.stored, lanes)
         self.unit = f"i{8 * buffer.unit}"
+        self.align = access.aligned or buffer.unit
         self.base: Value = values.known[buffer]  # with every scalar offset
         self.offsets: Value | None = None  # of the lanes of a gather or scatter
         self.picks = [0]  # otherwise, each lane's place in the run of elements from `base`
@@ -98,7 +100,7 @@ class Access:
     def load(self) -> Value:
         f = self.f
         if self._is_plain:
-            value = f.load(self.model, self.base)
+            value = f.load(self.model, self.base, align=self.align)
             f.annotate(self.aliasing)
         elif self.offsets:
             value = self._gather(self.offsets)
@@ -136,8 +138,11 @@ class Access:
         f, value = self.f, self.values.get(self.access.value, self.model.lanes)
         if self.access.buffer.dtype == BOOL:
             value = convert(f, value, BOOL, self.stored)
-        if self._is_plain:
-            f.store(value, self.base, _LINE if self.access.streaming else 1)
+        if self.access.adds:
+            how = "fadd" if self.stored.is_float else "add"
+            f.let(f"atomicrmw {how} {self.base}, {value} {ATOMICALLY}", value)
+        elif self._is_plain:
+            f.store(value, self.base, _LINE if self.access.streaming else self.align)
             if self.access.streaming:
                 f.annotate(f", !nontemporal {f.module.node('!{i32 1}')}")
         else:

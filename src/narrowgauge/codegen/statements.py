@@ -1,12 +1,10 @@
 """Statements in LLVM."""
 
-import math
 from collections.abc import Sequence
 from functools import partial, reduce
-from itertools import accumulate
 
 from ..ir import expr
-from ..ir.expr import Const, Expr, Op, Var, by_serial
+from ..ir.expr import Expr, Op, Var, by_serial
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
 from ..ir.walk import accesses, bound_in, find, operands, used_in
@@ -15,25 +13,17 @@ from .conversions import convert, model
 from .expressions import Expressions
 from .masking import is_about_data, is_harmless, needs_a_lane
 from .memory import Access, lanes_of
-from .text import FALSE, POINTER, TRUE, VOID, Module, Value, word
+from .text import FALSE, POINTER, TRUE, VOID, Function, Module, Value, word, words_of
 
-_STACK_BYTES = 1 << 13  # scratch arrays up to this size live on the stack
-_OUTCOME = Value("%outcome", "ptr")
+OUTCOME = Value("%outcome", "ptr")
 
 
 def emit_run(module: Module, program: Program, strict: bool, attributes: str) -> None:
-    body = _Body(_Unit(module, program, strict, attributes), "run", "ptr noalias %inputs")
-    f = body.f
-    for at, var in enumerate(program.inputs):
-        place = f.advance(Value("%inputs", "ptr"), at)
-        value = f.load(model(INT64 if var.type == BOOL else var.type), place)
-        body.known[var] = f.compare("icmp ne", value, 0) if var.type == BOOL else value
-    for array in program.arrays:
-        body.known[array.buffer] = f.cast("inttoptr", body.get(array.address), "ptr")
-    body.finish(program.body)
+    unit = Unit(module, program, strict, attributes)
+    Body(unit, unit.function("run", "ptr noalias %inputs")).run(program)
 
 
-class _Unit:
+class Unit:
     """What the functions of one variant share."""
 
     def __init__(self, module: Module, program: Program, strict: bool, attributes: str) -> None:
@@ -49,20 +39,33 @@ class _Unit:
             ours, theirs = (module.node(f"!{{{names}}}") for names in (scope, others))
             self.aliasing[region] = f", !alias.scope {ours}, !noalias {theirs}"
 
+    def function(self, name: str, parameters: str, returns: str = "i64") -> Function:
+        parameters += f", ptr noalias {OUTCOME.name}"
+        return self.module.function(name, parameters, self.attributes, returns)
 
-class _Body(Expressions):
+
+class Body(Expressions):
     """One function: the kernel itself, or the body of a loop that threads share."""
 
-    def __init__(self, unit: _Unit, name: str, parameters: str, linkage: str = "") -> None:
-        parameters += f", ptr noalias {_OUTCOME.name}"
-        super().__init__(
-            unit.module.function(name, parameters, unit.attributes, linkage), unit.strict
-        )
-        self.unit = unit
+    stack_bytes = 1 << 13  # scratch arrays up to this size live on the stack
+
+    def __init__(self, unit: Unit, f: Function) -> None:
+        super().__init__(f, unit.strict)
+        self.unit, self.outcome = unit, OUTCOME
         self.mask: Value | None = None  # the lanes that are on, unless all are
         self.exits: list[tuple[Value, str]] = []  # each status, and the block that it comes from
         self.heap: list[Value] = []  # where the addresses of scratch memory are kept
         self.doubts: list[Value] = []  # lanes that have failed hopeful checks, not yet heeded
+
+    def run(self, program: Program) -> None:
+        f = self.f
+        for at, var in enumerate(program.inputs):
+            place = f.advance(Value("%inputs", "ptr"), at)
+            value = f.load(model(INT64 if var.type == BOOL else var.type), place)
+            self.known[var] = f.compare("icmp ne", value, 0) if var.type == BOOL else value
+        for array in program.arrays:
+            self.known[array.buffer] = f.cast("inttoptr", self.get(array.address), "ptr")
+        self.finish(program.body)
 
     def finish(self, block: Block) -> None:
         f = self.f
@@ -74,16 +77,20 @@ class _Body(Expressions):
         if any(store.streaming for store in find(block.stmts, Store)):
             f.do("fence seq_cst")  # streaming stores are not ordered with the others
         for kept in self.heap:
-            f.call("free", VOID, f.load(POINTER, kept))
+            self.free(f.load(POINTER, kept))
         f.do(f"ret {status}")
+
+    def heed(self, status: Value) -> None:
+        """Ends with the status of a call, unless that is 0."""
+        with self.f.when(self.f.compare("icmp ne", status, 0), rare=True):
+            self.exit(status)
 
     def exit(self, status: Value) -> None:
         self.exits.append((status, self.f.label))
         self.f.leave("br label %exit")
 
     def block(self, block: Block, variables: Sequence[Var], is_inline: bool = False) -> list[Value]:
-        for stmt in block.stmts:
-            self.stmt(stmt)
+        self.sequence(block.stmts)
         if not is_inline:
             self.settle()
         return self.given(block.results, variables)
@@ -94,6 +101,10 @@ class _Body(Expressions):
 
     def given(self, values: Sequence[Expr], variables: Sequence[Var]) -> list[Value]:
         return [self.get(e, var.lanes) for e, var in zip(values, variables, strict=True)]
+
+    def sequence(self, stmts: Sequence[Stmt]) -> None:
+        for stmt in stmts:
+            self.stmt(stmt)
 
     def stmt(self, stmt: Stmt) -> None:
         if self.doubts and not is_harmless(stmt):
@@ -118,7 +129,7 @@ class _Body(Expressions):
             case Alloc():
                 self.known[stmt.buffer] = self.allocate(stmt)
             case Return():
-                self.f.store(word(stmt.number + 1), self.f.advance(_OUTCOME, abi.RETURNED))
+                self.f.store(word(stmt.number + 1), self.f.advance(self.outcome, abi.RETURNED), 8)
                 self.report(stmt.values, word(0))
 
     def access(self, stmt: Load | Store) -> Access:
@@ -160,7 +171,7 @@ class _Body(Expressions):
             if type.is_float and type.bits == 16:
                 type, value = FLOAT32, convert(f, value, type, FLOAT32)
             value = convert(f, value, type, FLOAT64 if type.is_float else integer(128))
-            f.store(value, f.advance(_OUTCOME, abi.VALUES + 2 * at))
+            f.store(value, f.advance(self.outcome, abi.VALUES + 2 * at), 8)
 
     # Control
 
@@ -224,7 +235,7 @@ class _Body(Expressions):
             f.close_phi(phi, value)
         self.mask, last = outer, f.label
         f.branch(f.binary("and", is_before_the_end(following), f.any(going)), head, after)
-        if not _is_worth_unrolling(loop):
+        if not self.is_worth_unrolling(loop):
             f.annotate(f", !llvm.loop {f.module.node(f'distinct !{{!self, {self.unit.rolled}}}')}")
         f.start(after)
         return [f.phi([(a, before), (b, last)]) for a, b in zip(inits, updates, strict=True)]
@@ -236,34 +247,27 @@ class _Body(Expressions):
         shared += sorted(used_in(stmts) - bound_in([loop]), key=by_serial)
         shared += dict.fromkeys(a.buffer for a in accesses(stmts) if a.buffer in self.known)
         name = f"chunk{len(f.module.functions)}"
-        chunk = _Body(self.unit, name, "ptr noalias %shared, i64 %chunk", linkage="internal ")
-        sizes = [
-            max(-(-item.type.bits // 64), 1) if isinstance(item, Var) else 1 for item in shared
-        ]
-        record = f.slot(f"[{sum(sizes)} x i64]")
-        for item, at in zip(shared, accumulate(sizes, initial=0), strict=False):
-            f.store(self.known[item], f.advance(record, at))
-            place = chunk.f.advance(Value("%shared", "ptr"), at)
-            chunk.known[item] = chunk.f.load(self.known[item], place)
+        parameters = "ptr noalias %shared, i64 %chunk"
+        chunk = Body(self.unit, self.unit.function(name, parameters, "internal i64"))
+        values = [self.known[item] for item in shared]
+        f.pack(values, record := f.slot(f"[{words_of(values)} x i64]"))
+        chunk.known |= zip(shared, chunk.f.unpack(values, Value("%shared", "ptr")), strict=True)
         chunk.known[loop.var] = convert(chunk.f, Value("%chunk", "i64"), INT64, loop.var.type)
         chunk.finish(loop.body)
-        args = Value("@" + name, "ptr"), record, self.as_type(loop.end, INT64), _OUTCOME
-        status = f.call(abi.IN_PARALLEL, word(0), *args)
-        with f.when(f.compare("icmp ne", status, 0), rare=True):
-            self.exit(status)
+        args = Value("@" + name, "ptr"), record, self.as_type(loop.end, INT64), OUTCOME
+        self.heed(f.call(abi.IN_PARALLEL, word(0), *args))
 
     def allocate(self, alloc: Alloc) -> Value:
         f, number, item = self.f, alloc.fault.number, alloc.buffer.dtype.size
-        constants = [e.value for e in alloc.shape if isinstance(e, Const)]
-        size, extents = math.prod(constants) * item, [self.get(e) for e in alloc.shape]
+        size, extents = alloc.constant_bytes, [self.get(e) for e in alloc.shape]
         if alloc.returned:
             shape = f.slot(f"[{len(extents)} x i64]")
             for at, extent in enumerate(extents):
                 f.store(extent, f.advance(shape, at))
             address = f.call(
-                abi.NEW_ARRAY, POINTER, _OUTCOME, word(number), shape, word(len(extents))
+                abi.NEW_ARRAY, POINTER, OUTCOME, word(number), shape, word(len(extents))
             )
-        elif len(constants) == len(extents) and size <= _STACK_BYTES:
+        elif size is not None and size <= self.stack_bytes:
             # Always zeroed: LLVM may read something different each time from memory never written.
             address = f.slot(f"[{size} x i8]")
             f.call("llvm.memset.p0.i64", VOID, address, Value("0", "i8"), word(size), FALSE)
@@ -271,14 +275,19 @@ class _Body(Expressions):
         else:
             self.heap.append(kept := f.slot("[2 x i64]", "zeroinitializer"))
             total = reduce(partial(f.binary, "mul"), extents, word(item))
-            address = f.call(abi.SCRATCH, POINTER, kept, total, word(int(alloc.zeroed)))
+            address = self.scratch(kept, total, word(int(alloc.zeroed)))
         with f.when(f.compare("icmp eq", address, POINTER.like("null")), rare=True):
             self.exit(word(abi.START_OVER if number < 0 else number + 1))
         return address
 
+    def scratch(self, kept: Value, size: Value, zeroed: Value) -> Value:
+        return self.f.call(abi.SCRATCH, POINTER, kept, size, zeroed)
 
-def _is_worth_unrolling(loop: Loop) -> bool:
-    """Whether a loop is scalar, and so small that counting is much of its work."""
-    stmts = loop.body.stmts
-    is_scalar = all(lanes_of(access) == 1 for access in accesses(stmts))
-    return loop.counted and len(stmts) <= 6 and is_scalar and not find(stmts, Loop)
+    def free(self, address: Value) -> None:
+        self.f.call("free", VOID, address)
+
+    def is_worth_unrolling(self, loop: Loop) -> bool:
+        """Whether a loop is scalar, and so small that counting is much of its work."""
+        stmts = loop.body.stmts
+        is_scalar = all(lanes_of(access) == 1 for access in accesses(stmts))
+        return loop.counted and len(stmts) <= 6 and is_scalar and not find(stmts, Loop)

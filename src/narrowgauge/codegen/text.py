@@ -42,6 +42,11 @@ def elements(scalar: str, literals: Iterable[object]) -> Value:
     return Value(f"<{', '.join(items)}>", scalar, len(items))
 
 
+def words_of(values: Iterable[Value]) -> int:
+    """How many words some scalars take in a record, where each begins a word."""
+    return sum(-(-int(v.scalar[1:]) // 64) if v.scalar[0] == "i" else 1 for v in values)
+
+
 VOID = Value("", "void")
 POINTER = Value("", "ptr")
 TRUE, FALSE = Value("true", "i1"), Value("false", "i1")
@@ -53,12 +58,13 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.metadata: list[str] = []
         self.rarely = self.node('!{!"branch_weights", i32 1, i32 4000}')
+        self.nothing = self.node("!{}")
 
     def function(
-        self, name: str, parameters: str, attributes: str = "", linkage: str = ""
+        self, name: str, parameters: str, attributes: str = "", returns: str = "i64"
     ) -> "Function":
-        """A new function that returns a word."""
-        head = f"define {linkage}i64 @{name}({parameters}) nounwind {attributes}"
+        """A new function. `returns` is all that goes before its name."""
+        head = f"define {returns} @{name}({parameters}) nounwind {attributes}"
         self.functions[name] = Function(self, head)
         return self.functions[name]
 
@@ -173,11 +179,19 @@ class Function:
         model = Value("", "ptr", max(pointer.lanes, steps.lanes))
         return self.let(f"getelementptr {unit}, {pointer}, {steps}", model)
 
-    def load(self, model: Value, pointer: Value, how: str = "") -> Value:
-        return self.let(f"load {how}{model.type}, {pointer}, align 1", model)
+    def load(self, model: Value, pointer: Value, how: str = "", align: int = 1) -> Value:
+        return self.let(f"load {how}{model.type}, {pointer}, align {align}", model)
 
-    def store(self, value: Value, pointer: Value, align: int = 1) -> None:
-        self.do(f"store {value}, {pointer}, align {align}")
+    def store(self, value: Value, pointer: Value, align: int = 1, how: str = "") -> None:
+        self.do(f"store {how}{value}, {pointer}, align {align}")
+
+    def pack(self, values: Sequence[Value], record: Value) -> None:
+        for at, value in enumerate(values):
+            self.store(value, self.advance(record, words_of(values[:at])), 8)
+
+    def unpack(self, models: Sequence[Value], record: Value) -> list[Value]:
+        places = (self.advance(record, words_of(models[:at])) for at in range(len(models)))
+        return [self.load(*pair, align=8) for pair in zip(models, places, strict=True)]
 
     # Control
 

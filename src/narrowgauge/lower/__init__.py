@@ -17,7 +17,8 @@ from .widths import assign_widths
 
 def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str, Program]]:
     facts = Facts(launch)
-    body = prefetch(flatten(program.body))
+    body = flatten(program.body)
+    body = body if launch.target.gpu else prefetch(body)
     if min_bits <= launch.target.narrow:
         body = narrow_inner_loops(body, facts)
     yield "offsets", (program := replace(program, body=merge_stores(split_offsets(body))))

@@ -16,7 +16,7 @@ def lower_floats(program: Program, target: Target) -> Program:
     doubles = {var: var.fresh(type=WEAK) for var in program.inputs if var.type.is_float}
 
     def rule(e: Expr) -> Expr:
-        if not isinstance(e, Op) or e.name in ("select", "shuffle"):
+        if not isinstance(e, Op) or e.name in ("select", "shuffle", "from_thread"):
             return e
         if e.name == "cast":
             return _cast(e, target)

@@ -17,7 +17,20 @@ from ..arith.poly import Poly
 from ..errors import InternalError
 from ..ir.expr import ZERO, Const, Expr, Op, Var, is_index, nodes, resize
 from ..ir.printer import show
-from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
+from ..ir.stmt import (
+    Alloc,
+    Barrier,
+    Block,
+    Check,
+    If,
+    Let,
+    Load,
+    Loop,
+    Program,
+    Return,
+    Stmt,
+    Store,
+)
 from ..ir.types import INT64, UINT64, Type, integer
 from .division import divide
 from .masks import run_of_lanes
@@ -164,6 +177,9 @@ class Widths:
                 return Op(
                     "dot4", tuple(self.as_type(arg, integer(32)) for arg in args), integer(32)
                 )
+            case Op("from_thread", (x,)):
+                value = self.value(x)
+                return Op(e.name, (value,), value.type, e.tag)
             case Op("iota"):
                 return Op("iota", (), self.holding(e), e.tag)
             case Op("cast", (x,)):
@@ -248,6 +264,8 @@ class Widths:
                 return check
             case Alloc():
                 return replace(stmt, shape=tuple(self.as_type(e, INT64) for e in stmt.shape))
+            case Barrier():
+                return stmt
             case Return():
                 return replace(stmt, values=self.reported(stmt.values))
             case If():

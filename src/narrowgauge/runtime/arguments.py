@@ -19,6 +19,7 @@ from ..ir.signature import (
 )
 from ..ir.types import BFLOAT16, BOOL, WEAK, Type
 from . import native
+from .placed import Placed, as_placed
 
 _DLPACK_CPU = (1, 3)  # ordinary and page-locked host memory
 
@@ -48,6 +49,15 @@ class Leaves:
         self._originals[id(array)] = value
         return kind
 
+    @property
+    def ordinal(self) -> int | None:
+        """The number of the GPU that the arrays are on, if any is on one."""
+        placed = [value for value in self.values if isinstance(value, Placed)]
+        ordinals = {array.ordinal for array in placed} - {None}
+        if len(ordinals) > 1:
+            raise TargetError(f"the arrays are on several GPUs, {ordinals}; move them to one")
+        return ordinals.pop() if ordinals else 0 if placed else None
+
     def restored(self, result: Any) -> Any:
         """A kernel's result, with each whole argument in it as the caller gave it."""
         if isinstance(result, tuple):
@@ -64,7 +74,14 @@ def python_type(kind: Type) -> Any:
 def as_array(value: Any) -> np.ndarray:
     """An ndarray on the same memory."""
     if isinstance(value, np.ndarray):
-        return plain_array(value)
+        return value if isinstance(value, Placed) else plain_array(value)
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        if value.requires_grad or value.is_neg():
+            remedy = "detach" if value.requires_grad else "resolve_neg"
+            raise TypeError(f"a kernel sees only a tensor's memory; pass `.{remedy}()`")
+        native.accept_tensors(torch.Tensor)
+    if (placed := as_placed(value)) is not None:
+        return placed
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
     try:
@@ -80,14 +97,11 @@ def _from_dlpack(tensor: Any) -> np.ndarray:
     torch = sys.modules.get("torch")
     try:
         if tensor.__dlpack_device__()[0] not in _DLPACK_CPU:
-            raise TargetError("it is not in the CPU's memory; move it there")
-        if torch and isinstance(tensor, torch.Tensor):
-            if tensor.requires_grad or tensor.is_neg():
-                remedy = "detach" if tensor.requires_grad else "resolve_neg"
-                raise TypeError(f"a kernel sees only a tensor's memory; pass `.{remedy}()`")
-            native.accept_tensors(torch.Tensor)
-            if tensor.dtype is torch.bfloat16:  # which NumPy's DLPack does not know
-                return np.from_dlpack(tensor.view(torch.int16)).view(numpy_dtype(BFLOAT16))
+            raise TargetError("it is not in the memory of the CPU or of a CUDA GPU; move it there")
+        if (
+            torch and getattr(tensor, "dtype", None) is torch.bfloat16
+        ):  # which NumPy's DLPack does not know
+            return np.from_dlpack(tensor.view(torch.int16)).view(numpy_dtype(BFLOAT16))
         return plain_array(np.from_dlpack(tensor))
     except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(str(error)) from None
@@ -103,9 +117,8 @@ def input_words(leaves: Sequence[Any], word: int) -> list[int]:
             continue
         kind, strides = geometry(leaf)
         if isinstance(leaf, Spec):
-            reach = (
-                sum(abs(s) * n for s, n in zip(strides, leaf.shape, strict=True)) * kind.unit + 64
-            )
+            reach = sum(abs(s) * n for s, n in zip(strides, leaf.shape, strict=True)) * kind.unit
+            reach = (reach | 255) + 1  # and each is aligned
             address, imaginary = imaginary + reach, imaginary + 2 * reach
         else:
             address = leaf.ctypes.data

@@ -7,15 +7,17 @@ Python, which converts arguments, compiles, and raises errors.
 
 from ..codegen import abi
 from ..codegen.text import Module
-from . import pool
+from . import launches, pool
 from .words import Code, Value, Word, define
 
 CALL = "ng_call"
-TENSORS = "ng_tensors"  # a tensor type, its DLPack function, and the names of two flags to test
+TENSORS = "ng_tensors"  # what the entry knows of torch's tensors
 
 # The words of a plan. After them come the watches, and then the arguments.
-(ARGUMENTS, CAPTURED, WATCHES, INPUTS, ADMIT, RUN, NEXT, FINISH, ALLOCATE, NDARRAY, PLAN_WORDS) = (
-    range(11)
+ARGUMENTS, CAPTURED, WATCHES, INPUTS, ADMIT, RUN, NEXT, FINISH, ALLOCATE, NDARRAY = range(10)
+DEVICE, KERNELS, FIRST_ARRAY, PLAN_WORDS = range(10, 14)  # for a GPU's variant; else 0
+TENSOR_TYPE, DESCRIBE, CURRENT_STREAM, NEEDS_GRADIENT, IS_NEGATED, STREAM_NAME, TENSOR_FACTS = (
+    range(7)
 )
 HOLDER, KEY, VALUE, IS_DICT, WATCH_WORDS = range(5)
 (KIND, TYPE, OBJECT, NDIM, LAYOUT, SIZE, SHIFT, WRITTEN, DLPACK_TYPE, ARGUMENT_WORDS) = range(10)
@@ -28,15 +30,17 @@ _ARRAY_DATA, _ARRAY_SHAPE, _ARRAY_STRIDES, _ARRAY_DTYPE, _DTYPE_TYPE = 2, 4, 5, 
 _ARRAY_NDIM, _ARRAY_FLAGS, _DTYPE_ORDER = 24, 64, 26  # bytes
 _WRITEABLE = 0x400
 _TENSOR_DATA, _TENSOR_SHAPE, _TENSOR_STRIDES, _TENSOR_OFFSET, _TENSOR_WORDS = 0, 3, 4, 5, 6
-_TENSOR_DEVICE, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 16, 20
+_TENSOR_DEVICE, _TENSOR_ORDINAL, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 12, 16, 20
+_ON_THE_CPU, _ON_CUDA = 1, 2
 _MADV_HUGEPAGE, _HUGE_PAGE = 14, 1 << 21
 
 
 def emit(module: Module) -> None:
-    module.declarations[TENSORS] = f"@{TENSORS} = global [4 x i64] zeroinitializer"
+    module.declarations[TENSORS] = f"@{TENSORS} = global [{TENSOR_FACTS} x i64] zeroinitializer"
     define(module, "ng_array", _array)
     define(module, "ng_scalar", _scalar)
     define(module, "ng_unpack", _unpack)
+    define(module, "ng_stream", _stream)
     define(module, CALL, _call)
     define(module, abi.SCRATCH, _scratch)
     define(module, abi.NEW_ARRAY, _new_array)
@@ -50,12 +54,12 @@ def _is_false(c: Code, result: Word) -> Word:
     return result.is_(c.address("_Py_FalseStruct"))
 
 
-def _array(c: Code, item: Word, wanted: Word, inputs: Word, ndarray: Word) -> Word:
+def _array(c: Code, item: Word, wanted: Word, inputs: Word, plan: Word) -> Word:
     """Writes an array's address, extents and strides, by the rules of `signature.geometry`."""
     tensors, tensor = c.address(TENSORS), c.stack(_TENSOR_WORDS)
     ndim, size = wanted[NDIM], wanted[SIZE]
     shape, strides, scale = c.variable(0), c.variable(0), c.variable(1)
-    is_numpy = item[_TYPE].is_(ndarray)
+    is_numpy = item[_TYPE].is_(plan[NDARRAY])
     with c.when(is_numpy):
         dtype = item[_ARRAY_DTYPE]
         is_wrong = dtype[_DTYPE_TYPE].is_not(wanted[TYPE]) | dtype.field(_DTYPE_ORDER, 8).is_(
@@ -69,14 +73,21 @@ def _array(c: Code, item: Word, wanted: Word, inputs: Word, ndarray: Word) -> Wo
             item[_ARRAY_STRIDES],
         )
     with c.when(is_numpy.is_(0)):
-        c.give(0, when=item[_TYPE].is_not(tensors[0]))
-        c.give(0, when=_is_false(c, c.call("PyObject_GetAttr", item, tensors[2])).is_(0))
-        c.give(0, when=_is_false(c, c.call("PyObject_CallOneArg", tensors[3], item)).is_(0))
-        with c.when(c.call(tensors[1], item, tensor, returns="i32")):
+        c.give(0, when=item[_TYPE].is_not(tensors[TENSOR_TYPE]))
+        c.give(
+            0, when=_is_false(c, c.call("PyObject_GetAttr", item, tensors[NEEDS_GRADIENT])).is_(0)
+        )
+        c.give(
+            0, when=_is_false(c, c.call("PyObject_CallOneArg", tensors[IS_NEGATED], item)).is_(0)
+        )
+        with c.when(c.call(tensors[DESCRIBE], item, tensor, returns="i32")):
             c.call("PyErr_Clear")
             c.give(0)
         is_wrong = tensor.field(_TENSOR_DTYPE, 32).is_not(wanted[DLPACK_TYPE])
-        is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(1) | tensor[_TENSOR_DATA].is_(0)
+        memory = c.choose(plan[DEVICE], _ON_CUDA, _ON_THE_CPU)
+        is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(memory) | tensor[_TENSOR_DATA].is_(0)
+        with c.when(plan[DEVICE]):
+            c.give(0, when=tensor.field(_TENSOR_ORDINAL, 32).is_not(plan[DEVICE][launches.ORDINAL]))
         c.give(0, when=is_wrong | tensor.field(_TENSOR_NDIM, 32).is_not(ndim))
         inputs[0] = tensor[_TENSOR_DATA] + tensor[_TENSOR_OFFSET]
         shape.value, strides.value, scale.value = (
@@ -143,13 +154,27 @@ def _unpack(c: Code, plan: Word, args: Word, inputs: Word) -> Word:
         wanted = cursor.value
         item = c.choose(at < plan[ARGUMENTS], args + at * 8, wanted + OBJECT * 8)[0]
         with c.when(wanted[KIND].is_(ARRAY)):
-            c.give(0, when=c.call("ng_array", item, wanted, filled.value, plan[NDARRAY]).is_(0))
+            c.give(0, when=c.call("ng_array", item, wanted, filled.value, plan).is_(0))
         with c.when(wanted[KIND].is_not(ARRAY)):
             c.give(0, when=c.call("ng_scalar", item, wanted, filled.value).is_(0))
         filled.value += wanted[NDIM] * 16 + 8
         cursor.value += ARGUMENT_WORDS * 8
     filled.value[0] = c.address(pool.STATE).watch(pool.THREADS)
     return c.call(plan[ADMIT], inputs)
+
+
+def _stream(c: Code, plan: Word, args: Word) -> Word:
+    """The stream that a GPU's arrays are used on: torch's current one, or as Python has noted."""
+    tensors, found = c.address(TENSORS), c.stack(1)
+    c.give(0, when=plan[FIRST_ARRAY] < 0)
+    array, found[0] = args[plan[FIRST_ARRAY]], 0
+    with c.when(array[_TYPE].is_(tensors[TENSOR_TYPE])):
+        c.call(tensors[CURRENT_STREAM], _ON_CUDA, plan[DEVICE][launches.ORDINAL], found)
+        c.give(found[0])
+    number = c.call("PyObject_GetAttr", array, tensors[STREAM_NAME])
+    stream = c.call("PyLong_AsVoidPtr", number)
+    c.call("Py_DecRef", number)
+    return stream
 
 
 def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word:
@@ -161,9 +186,14 @@ def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word
     with c.when(length.value.is_(0)):
         c.give(c.call("PyObject_Vectorcall", plan[NEXT], args, count, keywords))
     outcome[abi.RETURNED], outcome[abi.ALLOCATOR], outcome[abi.ARRAYS] = 0, plan[ALLOCATE], 0
+    outcome[abi.STREAM] = 0
+    with c.when(plan[DEVICE]):
+        outcome[abi.DEVICE], outcome[abi.KERNELS] = plan[DEVICE], plan[KERNELS]
+        outcome[abi.STREAM] = c.call("ng_stream", plan, args)
     with c.when(length.value.is_(abi.LONG)):
         thread.value = c.call("PyEval_SaveThread")
-    status = c.call(plan[RUN], inputs, outcome)
+    runner = c.choose(plan[DEVICE], c.address(launches.RUN), plan[RUN])
+    status = c.call(runner, inputs, outcome, plan[RUN])
     with c.when(thread.value):
         c.call("PyEval_RestoreThread", thread.value)
     none, arrays = c.address("_Py_NoneStruct"), outcome[abi.ARRAYS]
@@ -206,18 +236,21 @@ def _scratch(c: Code, kept: Word, size: Word, zeroed: Word) -> Word:
 
 
 def _new_array(c: Code, outcome: Word, number: Word, extents: Word, ndim: Word) -> Value:
-    passed, address = c.stack(3), c.variable(0)
+    passed, address = c.stack(4), c.variable(0)
     lock = c.call("PyGILState_Ensure", returns="i32")
     with c.when(outcome[abi.ARRAYS].is_(0)):
         outcome[abi.ARRAYS] = c.call("PyDict_New")
     passed[0], passed[1] = outcome[abi.ARRAYS], c.call("PyLong_FromLongLong", number)
     passed[2] = c.call("PyBytes_FromStringAndSize", extents, ndim * 8)
-    with c.when(passed[0].is_not(0) & passed[1].is_not(0) & passed[2].is_not(0)):
-        array = c.call("PyObject_Vectorcall", outcome[abi.ALLOCATOR], passed, 3, 0)
+    passed[3] = c.call("PyLong_FromVoidPtr", outcome[abi.STREAM])
+    with c.when(
+        passed[0].is_not(0) & passed[1].is_not(0) & passed[2].is_not(0) & passed[3].is_not(0)
+    ):
+        array = c.call("PyObject_Vectorcall", outcome[abi.ALLOCATOR], passed, 4, 0)
         with c.when(array):
             address.value = array[_ARRAY_DATA]
         c.call("Py_DecRef", array)
-    for at in (1, 2):
+    for at in (1, 2, 3):
         c.call("Py_DecRef", passed[at])
     c.call("PyErr_Clear")
     c.call("PyGILState_Release", lock)

@@ -13,7 +13,7 @@ from ..codegen.machine import machine, to_object
 from ..codegen.text import Module
 from ..target import MAX_THREADS, find_target
 from . import cache as disk
-from . import entry, pool
+from . import entry, launches, pool
 
 _RUNTIME = "runtime"
 _names = (f"variant{number}" for number in itertools.count())
@@ -28,6 +28,7 @@ class _Runtime:
         if (data := next(disk.objects(key), None)) is None:
             module = Module()
             pool.emit(module)
+            launches.emit(module)
             entry.emit(module)
             disk.store(key, data := to_object(str(module), host, effort=0))
         self.jit = llvm.create_lljit_compiler(machine(host))
@@ -40,7 +41,10 @@ class _Runtime:
         for owner in (self.library, self.jit):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
         self.pool = (ctypes.c_int64 * pool.WORDS).from_address(self.address(pool.STATE))
-        self.tensors = (ctypes.c_int64 * 4).from_address(self.address(entry.TENSORS))
+        self.tensors = (ctypes.c_int64 * entry.TENSOR_FACTS).from_address(
+            self.address(entry.TENSORS)
+        )
+        self.tensors[entry.STREAM_NAME] = id(_STREAM)
         self.name = ctypes.create_string_buffer(b"kernel")
         method = (ctypes.addressof(self.name), self.address(entry.CALL), _FASTCALL_WITH_KEYWORDS, 0)
         self.method = (ctypes.c_int64 * 4)(*method)
@@ -58,11 +62,12 @@ def runtime() -> _Runtime:
     return _Runtime()
 
 
-def load(data: bytes) -> llvm.ResourceTracker:
+def load(data: bytes, *symbols: str) -> llvm.ResourceTracker:
     """Links a variant. Its code stays for as long as the result does."""
     builder = llvm.JITLibraryBuilder().add_object_img(data).add_jit_library(_RUNTIME)
-    builder.add_current_process().export_symbol("admit").export_symbol("run")
-    return builder.link(runtime().jit, next(_names))
+    for symbol in ("admit", "run", *symbols):
+        builder.export_symbol(symbol)
+    return builder.add_current_process().link(runtime().jit, next(_names))
 
 
 _new_function = ctypes.PYFUNCTYPE(
@@ -81,17 +86,18 @@ def builtin(plan: "ctypes.Array[ctypes.c_int64]", keep: object) -> Any:
 def accept_tensors(kind: Any) -> None:
     """Lets the entry read torch's tensors itself, through DLPack's C interface."""
     capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
-    if capsule is None or runtime().tensors[0]:
+    if capsule is None or runtime().tensors[entry.TENSOR_TYPE]:
         return
-    version, *_, describe = (ctypes.c_int64 * 6).from_address(
+    version, *_, describe, stream = (ctypes.c_int64 * 7).from_address(
         _capsule_pointer(capsule, b"dlpack_exchange_api")
     )
     if version & 0xFFFFFFFF == 1 and describe:
-        runtime().tensors[1:] = [describe, id(_REQUIRES_GRAD), id(kind.is_neg)]
-        runtime().tensors[0] = id(kind)
+        facts: list[Any] = [describe, stream, id(_REQUIRES_GRAD), id(kind.is_neg)]
+        runtime().tensors[entry.DESCRIBE : entry.STREAM_NAME] = facts
+        runtime().tensors[entry.TENSOR_TYPE] = id(kind)
 
 
-_REQUIRES_GRAD = "requires_grad"
+_REQUIRES_GRAD, _STREAM = "requires_grad", "stream"
 
 
 def threads() -> int:

@@ -10,15 +10,16 @@ from ..ir.results import ArrayResult, Result
 from ..ir.stmt import Fault
 from ..ir.types import Type
 from .arguments import as_array, python_type
+from .placed import Placed
 
 
-def _integer(data: bytes, at: int) -> int:
+def integer(data: bytes, at: int) -> int:
     return int.from_bytes(data[16 * at : 16 * at + 16], "little", signed=True)
 
 
 def exception(fault: Fault, data: bytes) -> Exception:
     first, *rest = fault.message
-    message = first + "".join(f"{_integer(data, at)}{piece}" for at, piece in enumerate(rest))
+    message = first + "".join(f"{integer(data, at)}{piece}" for at, piece in enumerate(rest))
     site = fault.site
     return fault.kind(f"{site.file}:{site.line}: in {site.function}: {message}\n    {site.text}")
 
@@ -33,14 +34,14 @@ def result(
     if isinstance(form, Type):
         if form.is_float:
             return python_type(form)(*struct.unpack_from("d", data, 16 * next(places)))
-        return python_type(form)(_integer(data, next(places)))
+        return python_type(form)(integer(data, next(places)))
     if isinstance(form, ArrayResult):
         owner = made[form.name] if form.argument is None else args[form.argument]
         array = as_array(owner)
-        origin = [_integer(data, next(places)) for _ in array.shape]
-        axes = [
-            (at, _integer(data, next(places)), _integer(data, next(places))) for at in form.along
-        ]
+        if isinstance(array, Placed) and array.host is not None:
+            owner = array = array.host
+        origin = [integer(data, next(places)) for _ in array.shape]
+        axes = [(at, integer(data, next(places)), integer(data, next(places))) for at in form.along]
         if not any(origin) and axes == [(at, 1, n) for at, n in enumerate(array.shape)]:
             return owner
         key: list[Any] = list(origin)

@@ -16,6 +16,8 @@ from ..ir.types import BOOL, UINT64, Type
 from ..ir.walk import find, written_regions
 from . import entry, native, outcome
 from .arguments import python_type
+from .cuda import Device, driver_error
+from .placed import Placed, handed_out, new_array
 
 MISSED = object()  # what a variant on its own gives for a call that it does not take
 _DLPACK_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
@@ -47,9 +49,26 @@ def written_arguments(interface: Interface) -> list[bool]:
 
 
 class Variant:
-    def __init__(self, interface: Interface, data: bytes, start_over: Callable[..., Any]) -> None:
-        self.interface, self.start_over = interface, start_over
-        self.library = native.load(data)
+    def __init__(
+        self,
+        interface: Interface,
+        data: bytes,
+        start_over: Callable[..., Any],
+        device: Device | None,
+    ) -> None:
+        self.interface, self.start_over, self.device = interface, start_over, device
+        self.library = native.load(data, *(abi.IMAGE, abi.KERNEL_COUNT) * bool(device))
+        self.device_words = [0, 0, 0]
+        if device:
+            count = ctypes.c_int64.from_address(self.library[abi.KERNEL_COUNT]).value
+            self.kernels = (ctypes.c_int64 * count)(
+                *device.load(self.library[abi.IMAGE], count, self)
+            )
+            arrays = (at for at, kind in enumerate(interface.kinds) if isinstance(kind, ArrayKind))
+            self.device_words = [
+                *map(ctypes.addressof, (device.record, self.kernels)),
+                next(arrays, -1),
+            ]
         self.allocations = {a.fault.number: a for a in find(interface.program.body.stmts, Alloc)}
         self.alone = self.before(lambda *args: MISSED)
 
@@ -69,7 +88,10 @@ class Variant:
             len(interface.program.inputs),
         ]
         words += [self.library["admit"], self.library["run"]]
-        words += map(at, (otherwise, self.finish, self.allocate, np.ndarray))
+        words += map(
+            at, (otherwise, self.finish, self.allocate, Placed if self.device else np.ndarray)
+        )
+        words += self.device_words
         for holder, key, value in interface.watches:
             words += [at(holder), at(key), at(value), type(holder) is dict]
         objects = [np.integer] * count + interface.captured
@@ -91,10 +113,17 @@ class Variant:
                 ]
         return native.builtin((ctypes.c_int64 * len(words))(*words), kept)
 
-    def allocate(self, made: dict[str, np.ndarray], number: int, extents: bytes) -> np.ndarray:
+    def allocate(
+        self, made: dict[str, np.ndarray], number: int, extents: bytes, stream: int
+    ) -> np.ndarray:
         alloc = self.allocations[number]
         shape = struct.unpack(f"{len(alloc.shape)}q", extents)
-        array = (np.zeros if alloc.zeroed else np.empty)(shape, numpy_dtype(alloc.buffer.dtype))
+        dtype = numpy_dtype(alloc.buffer.dtype)
+        array: np.ndarray
+        if self.device:
+            array = new_array(shape, dtype, alloc.zeroed, self.device, stream)
+        else:
+            array = (np.zeros if alloc.zeroed else np.empty)(shape, dtype)
         made[alloc.buffer.name] = array
         return array
 
@@ -103,9 +132,11 @@ class Variant:
         number = code >> 1
         if not code & 1:
             form = self.interface.results[number - 1] if number else None
-            return outcome.result(
-                form, data, itertools.count(), (*args, *self.interface.captured), made
-            )
+            given = (*args, *self.interface.captured)
+            result = outcome.result(form, data, itertools.count(), given, made)
+            return handed_out(result, args, self.device) if self.device else result
+        if number == abi.DRIVER_ERROR:
+            raise driver_error(outcome.integer(data, 0))
         if number == abi.START_OVER:
             return self.start_over(*args)
         raise outcome.exception(self.interface.faults[number - 1], data)

@@ -50,8 +50,8 @@ def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
     return [tiled, over(replace(loop, remarks=(), jam=1), rest, loop.end, ())]
 
 
-def jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
-    """Interleaves copies of a block.
+def jam(copies: Sequence[Block], first: Var | None = None, lanes_on: Expr | None = ZERO) -> Block:
+    """Interleaves copies of a block, which are for `first`, `first + 1`, ... if that is given.
 
     `lanes_on` is how many lanes a mask leaves on: None for all, and 0 if it is not a prefix.
     """
@@ -66,7 +66,7 @@ def jam(copies: Sequence[Block], first: Var, lanes_on: Expr | None) -> Block:
                     substitute_block(b, {let.var: leader.var})
                     for b, let in zip(copies, row, strict=True)
                 ]
-            case Loop() if _is_scalar_and_alike(row):
+            case Loop() if first and _is_scalar_and_alike(row):
                 # Scalars gain nothing from company, so one copy serves all, in a loop.
                 turn = counter(first.name)
                 body = substitute_block(Block((leader,)), {first: first + turn})

@@ -1,0 +1,96 @@
+"""Maps loops to a GPU's blocks and threads. It stands where the CPU's scheduler does.
+
+What comes out is a program for the host, in which each loop over `blockIdx.x` is a launch.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
+
+from ..arith.facts import Facts
+from ..arith.launch import Launch
+from ..arith.positions import descend, map_loops
+from ..arith.simplify import simplify
+from ..arith.steps import band
+from ..ir.expr import product
+from ..ir.stmt import Alloc, Block, Loop, Program, Return, Stmt, Store
+from ..ir.walk import find
+from ..schedule import Stages, prove
+from ..schedule.cost import iterations, trip_estimate
+from ..schedule.dependence import mark_independent
+from ..schedule.hope import hope
+from ..schedule.order import collapse
+from ..schedule.private import map_scatters
+from ..schedule.specialise import specialise
+from ..schedule.unflatten import unflatten
+from .bands import spread
+from .finish import finish_launches
+from .grid import Place, only_if, runs
+from .scatter import atomically, through_shared_memory
+from .scratch import is_local, with_room
+from .teams import shared_loops
+from .totals import in_one_block, in_two_stages
+
+_ONE_BLOCK = 1 << 13  # iterations that a single block does sooner than a launch of their own
+
+
+def schedule_for_gpu(program: Program, launch: Launch, strict: bool, hopeful: bool) -> Stages:
+    facts = Facts(launch)
+    size = iterations(program.body.stmts, Facts(launch.trial(guarded=False)))
+    yield "prove", (program := prove(specialise(program, facts, size >= launch.target.hot), launch))
+    yield "unflatten", (program := replace(program, body=unflatten(program.body, facts)))
+    if hopeful:
+        yield "hope", (program := hope(program, facts))
+    body = map_scatters(mark_independent(program.body, facts, strict), facts, strict, atomically)
+    body = collapse(mark_independent(body, facts, strict), facts)
+    yield "plan", (program := replace(program, body=body))
+    place = Place(facts, program.hopeful, {array.buffer: array.address for array in program.arrays})
+
+    def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
+        if (mapped := _launched(loop, place.at(here))) is not None:
+            return mapped
+        if not loop.obstacle and (
+            batched := _needs_room(loop, place) and with_room(loop, place.at(here))
+        ):
+            *allocs, batches = mark_independent(Block(tuple(batched)), here, strict).stmts
+            assert isinstance(batches, Loop)
+            return [*allocs, descend(batches, here, visit)]
+        return [descend(loop, here, visit)]
+
+    yield (
+        "threads",
+        (program := replace(program, body=simplify(map_loops(body, facts, visit), facts))),
+    )
+    yield "sums", replace(program, body=finish_launches(program.body, facts, strict))
+
+
+def _needs_room(loop: Loop, place: Place) -> bool:
+    return not all(is_local(alloc, place) for alloc in find([loop], Alloc))
+
+
+def _launched(loop: Loop, place: Place) -> list[Stmt] | None:
+    """The launches that stand for a loop, or None if the host is to count its iterations."""
+    facts, inner = place.facts, shared_loops(loop.body.stmts)
+    if _needs_room(loop, place):
+        return None
+    longest = iterations(inner, facts.inside(loop))
+    if loop.obstacle:
+        may_share = inner and not find([loop], Alloc) and not find([loop], Return)
+        if (
+            may_share
+            and not any(store.adds for store in find([loop], Store))
+            and place.when(longest <= _ONE_BLOCK)
+        ):
+            return in_one_block(loop, place.gpu.threads, place)
+        return None
+    loops = list(takewhile(lambda each: not each.obstacle, band(loop)))
+    if shared_loops(loops[-1].body.stmts):  # a few long rows are better launched one by one
+        total = product(trip_estimate(each, facts) for each in loops)
+        if place.when((total <= 16) & (longest >= total * 8 * place.gpu.resident)):
+            return None
+    if loop.carried:
+        return in_two_stages(loop, place)
+    if tabled := through_shared_memory(loop, place):
+        return [tabled]
+    inside = place.at(facts.given(runs(loops)))
+    return [only_if(runs(loops), spread(loops, loops[-1].body, inside))]

@@ -1,0 +1,53 @@
+"""The last steps within each launch, once every thread's work is laid out."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from ..arith.facts import Facts
+from ..arith.positions import descend, map_loops
+from ..arith.prune import prune
+from ..ir.expr import is_index
+from ..ir.stmt import Block, Load, Loop, Stmt
+from ..ir.walk import copy, find, used_in, with_blocks, written_regions
+from ..schedule.cost import iterations
+from ..schedule.registers import hoist_invariants
+from ..schedule.sums import block_sum
+from .grid import THREADS
+
+_PLAIN_SUM = 256  # terms that a thread may add up with no correction
+_TILE_SUM = 4096  # the same, where corrections would take the registers of a tile
+
+
+def finish_launches(block: Block, facts: Facts, strict: bool) -> Block:
+    def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
+        if loop.axis == THREADS:
+            loop = replace(loop, body=hoist_invariants(loop.body, here.inside(loop)))
+        loop = descend(loop, here, visit)
+        if strict or loop.axis or not any(var.type.is_float for var in loop.carried):
+            return [loop]
+        return [loop] if _is_short(loop, here) else block_sum(loop, here)
+
+    return prune(_loads_into_launches(map_loops(block, facts, visit), []))
+
+
+def _is_short(loop: Loop, facts: Facts) -> bool:
+    limit = _TILE_SUM if len(loop.carried) >= 16 else _PLAIN_SUM
+    terms = iterations([loop], facts)
+    is_known = all(each.counted and is_index(each.trips) for each in find([loop], Loop))
+    return is_known and facts.launch.require(terms <= limit)
+
+
+def _loads_into_launches(block: Block, earlier: list[Load]) -> Block:
+    """Has threads load a number for themselves, as the host would have to wait for it."""
+    out: list[Stmt] = []
+    for stmt in block.stmts:
+        earlier = [load for load in earlier if load.buffer.region not in written_regions([stmt])]
+        if isinstance(stmt, Loop) and stmt.axis == THREADS:
+            wanted = [load for load in earlier if load.var in used_in([stmt])]
+            out.append(replace(stmt, body=copy(Block((*wanted, *stmt.body.stmts)), {})))
+        else:
+            out.append(with_blocks(stmt, partial(_loads_into_launches, earlier=earlier)))
+        if isinstance(stmt, Load):
+            earlier = [*earlier, stmt]
+    return Block(tuple(out), block.results)

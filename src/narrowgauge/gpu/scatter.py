@@ -1,0 +1,77 @@
+"""Histograms and scatter-adds, by atomic additions."""
+
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.steps import counter, over, remark
+from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, minimum
+from ..ir.stmt import Alloc, Barrier, Block, Buffer, Load, Loop, Stmt, Store
+from ..ir.types import integer
+from ..ir.walk import find, map_statements, with_buffers
+from ..schedule.private import Scatter
+from .grid import Place, described, launch, only_if, points, ranked, runs
+from .teams import dealt, shared_band
+
+_SHARED_ELEMENTS = 4096
+_SHARE = 64  # iterations for each thread, before there are more blocks
+
+
+def atomically(scatter: Scatter, facts: Facts) -> Stmt | None:
+    loop, table, terms = scatter
+    if table.unit != table.dtype.size or (table.dtype.is_float and table.unit < 4):
+        return None
+
+    def rule(stmt: Stmt) -> list[Stmt]:
+        if isinstance(stmt, Store):
+            return [replace(stmt, value=terms[stmt], adds=True)]
+        return [] if isinstance(stmt, Load) and stmt.buffer is table else [stmt]
+
+    loop = replace(loop, body=map_statements(loop.body, rule))
+    return remark(over(loop, loop.start, loop.end, ()), f"adds to `{table.name}` atomically")
+
+
+def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
+    """Each block adds into its own copy of a short table, where threads collide far less."""
+    stores, loops = find([loop], Store), shared_band(loop)
+    if not stores or not stores[0].adds or find(loops[-1].body.stmts, Loop):
+        return None
+    table, site, threads, total = stores[0].buffer, loop.site, place.gpu.threads, points(loops)
+    if not table.shape or len(table.shape) > 1:
+        return None
+    (length,) = table.shape
+    if not place.when((length <= _SHARED_ELEMENTS) & (total >= length * _SHARE)):
+        return None
+    dtype = table.dtype
+    if dtype.is_int:  # only 32-bit additions are native there
+        ends = [place.facts.interval(store.value) for store in stores]
+        reach = sum(max(-low, high) for low, high in ends)
+        fits = reach < 1 << 31 and place.facts.proves(total * reach < 1 << 31, wish=True)
+        dtype = integer(32 if fits else 64)
+    own = Buffer(table.name + ".shared", dtype, dtype.size, (Const(_SHARED_ELEMENTS),))
+    body = with_buffers(loops[-1].body, {table: own})
+    body = body if place.hopeful else ranked(ranked(body, loops), ())
+    blocks = minimum(
+        ceildiv(total, threads * _SHARE), min(place.gpu.resident // threads + 1, place.gpu.blocks)
+    )
+    inside = place.at(place.facts.given(runs(loops)))
+
+    def work(block: Expr, thread: Var) -> list[Stmt]:
+        def each(k: Var, *stmts: Stmt) -> Loop:
+            return Loop(k, ZERO, ceildiv(length - thread, threads), Block(stmts), site)
+
+        first, second, value = counter("k"), counter("k"), own.element()
+        nothing = Const(-0.0, dtype) if dtype.is_float else ZERO
+        at = (second * threads + thread,)
+        adding, _ = dealt(loops, body, [], block * threads + thread, blocks * threads, inside)
+        return [
+            each(first, Store(own, (first * threads + thread,), nothing, site)),
+            Barrier(threads),
+            *adding,
+            Barrier(threads),
+            each(second, Load(value, own, at, site), Store(table, at, value, site, adds=True)),
+        ]
+
+    model = described(loops, f"on threads, each block with its own copy of `{table.name}`")
+    return only_if(
+        runs(loops), launch(model, blocks, threads, work, inside, [Alloc.own(own, site)])
+    )

@@ -1,0 +1,160 @@
+"""Brings what a block's tile reads into shared memory, in the order in which it lies.
+
+A transposed load then costs a plain one, and a product's operands are fetched once for the block.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..arith.steps import counter, fresh, nest, over
+from ..ir.expr import Const, Expr, Var, is_index, is_launch, maximum, substitute
+from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, Load, Loop, Stmt, Store
+from ..ir.walk import bound_in, find, map_statements, substitute_stmt, written_regions
+from ..schedule.patterns import steps
+
+DEPTH = 16  # iterations of a product's sum that are staged at once
+_MOST_OPERANDS = 3
+_VECTOR = 4  # a thread's elements that lie together, to be read at once
+
+
+class Side(NamedTuple):
+    """An axis of a staged tile, `length` long. Each thread reads every `apart`-th element."""
+
+    var: Var
+    length: int
+    apart: int = 0
+
+    def slot(self, at: Expr) -> Expr:
+        if not self.apart:
+            return at
+        turn = at // self.apart
+        return (turn // _VECTOR * self.apart + at % self.apart) * _VECTOR + turn % _VECTOR
+
+
+class _Tile(NamedTuple):
+    load: Load
+    buffer: Buffer
+    sides: tuple[Side, Side]
+    fastest: Side  # in the array that it comes from
+
+
+class Stage:
+    """A body that reads from shared tiles, and how to fill them."""
+
+    body: Block
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._tiles: list[_Tile] = []
+        self._local: dict[Expr, Var] = {}  # for each axis, the place in the tile
+        self._sum: tuple[Loop, Var] | None = None  # the staged loop, and the counter of its rounds
+
+    @property
+    def allocations(self) -> list[Alloc]:
+        return [Alloc.own(tile.buffer, tile.load.site) for tile in self._tiles]
+
+    def places(self, local: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
+        """What to substitute for an iteration that has these places in its tile."""
+        found: dict[Expr, Expr] = {
+            v: local[axis] for axis, v in self._local.items() if axis in local
+        }
+        if self._sum:  # its counter stays, by which `filled` knows the loop
+            found[self._sum[1]] = self._sum[1]
+        return found
+
+    def filled(self, block: Block, origins: dict[Expr, Expr], thread: Var) -> Block:
+        if self._sum:
+            origins = origins | {self._sum[0].var: self._sum[0].start + self._sum[1] * DEPTH}
+        loads, stores, wait = list[Stmt](), list[Stmt](), Barrier(self.threads)
+        for load, buffer, sides, fastest in self._tiles:
+            for first in range(0, sides[0].length * sides[1].length, self.threads):
+                slow, fast = (thread + first) // fastest.length, (thread + first) % fastest.length
+                at = [(side, fast if side is fastest else slow) for side in sides]
+                where = origins | {side.var: origins[side.var] + local for side, local in at}
+                index = tuple(substitute(e, where) for e in load.index)
+                loads.append(replace(load, var=(value := load.var.fresh()), index=index))
+                stores.append(
+                    Store(buffer, tuple(s.slot(local) for s, local in at), value, load.site)
+                )
+        if not self._sum:
+            return Block((*loads, *stores, wait, *block.stmts))
+
+        def rule(stmt: Stmt) -> list[Stmt]:
+            if isinstance(stmt, Loop) and self._sum and stmt.var is self._sum[1]:
+                stmts = (*loads, wait, *stores, wait, *stmt.body.stmts)
+                return [replace(stmt, body=Block(stmts, stmt.body.results))]
+            return [stmt]
+
+        return map_statements(block, rule)
+
+    def _staged(self, load: Load, sides: tuple[Side, Side], fastest: Side) -> Load:
+        padding = _VECTOR if sides[1].apart else 1  # so that a column spreads over the banks
+        shape = Const(sides[0].length), Const(sides[1].length + padding)
+        dtype = load.buffer.dtype
+        buffer = Buffer(load.buffer.name + ".tile", dtype, dtype.size, shape)
+        self._tiles.append(_Tile(load, buffer, sides, fastest))
+        local = (self._local.setdefault(side.var, counter(side.var.name)) for side in sides)
+        return replace(load, buffer=buffer, index=tuple(map(Side.slot, sides, local)))
+
+
+def _may_go_early(load: Load, body: Block, outside: Sequence[Stmt]) -> bool:
+    """Whether a load needs nothing that the body does before it."""
+    is_plain = all(map(is_index, load.index)) and not any(
+        e.free & bound_in(outside) for e in load.index
+    )
+    return is_plain and load.buffer.region not in written_regions(body.stmts)
+
+
+def transposed(
+    across: Loop, along: Loop, rows: int, columns: int, body: Block, threads: int
+) -> Stage | None:
+    """Stages the loads that are contiguous `across` a tile whose threads walk `along` it."""
+    down, right, stage = steps(across, body), steps(along, body), Stage(threads)
+    sides = Side(along.var, columns), Side(across.var, rows)
+    stmts = list(body.stmts)
+    for at, load in enumerate(stmts):
+        if find([load], Check) or len(stage.allocations) == _MOST_OPERANDS:
+            break
+        if isinstance(load, Load) and down[load] == 1 and right[load] not in (0, 1, -1):
+            if _may_go_early(load, body, body.stmts):
+                stmts[at] = stage._staged(load, sides, sides[1])
+    stage.body = Block(tuple(stmts))
+    return stage if stage.allocations else None
+
+
+def of_a_product(first: Side, second: Side, body: Block, threads: int) -> Stage | None:
+    """Stages the loads of a lone inner loop, each of which only one side of the tile moves."""
+    inner = find(body.stmts, Loop)
+    if (
+        len(inner) != 1
+        or (loop := inner[0]) not in body.stmts
+        or not is_launch(loop.trips + loop.start)
+    ):
+        return None
+    at, loads = body.stmts.index(loop), find([loop], Load)
+    if (
+        len(loads) != len(loop.body.stmts)
+        or len(loads) > _MOST_OPERANDS
+        or find(body.stmts[:at], Check)
+    ):
+        return None
+    stage, depth, staged = Stage(threads), Side(loop.var, DEPTH), list[Stmt]()
+    for load in loads:
+        sides = [side for side in (first, second) if any(side.var in e.free for e in load.index)]
+        others = (*body.stmts[:at], *loads)
+        if len(sides) != 1 or load.buffer.dtype.size > 4 or not _may_go_early(load, body, others):
+            return None
+        fastest = depth if steps(loop, loop.body)[load] == 1 else sides[0]
+        staged.append(stage._staged(load, (depth, sides[0]), fastest))
+    rounds, count = counter(loop.var.name + ".round"), loop.trips // DEPTH
+    tiled = replace(loop, body=Block(tuple(staged), loop.body.results), results=fresh(loop.results))
+    main = nest(tiled, rounds, count, Const(DEPTH), Const(DEPTH))
+    (within,) = find(main.body.stmts, Loop)
+    main = substitute_stmt(main, {stage._local[loop.var]: within.var})
+    rest = over(loop, loop.start + maximum(count, 0) * DEPTH, loop.end, main.results)
+    stage._sum = loop, rounds
+    stage.body = Block(
+        (*body.stmts[:at], main, replace(rest, results=loop.results), *body.stmts[at + 1 :])
+    )
+    return stage

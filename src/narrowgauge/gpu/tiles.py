@@ -1,0 +1,113 @@
+"""Gives each thread a few iterations of a band, which it runs side by side.
+
+Every axis is cut into tiles. A thread's number picks a tile on each axis, and then its place in
+those tiles.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..arith.steps import counter
+from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, minimum, product
+from ..ir.stmt import Block, Check, If, Load, Loop, Stmt, Store
+from ..ir.walk import copy, find, written_regions
+from ..schedule.jam import jam
+from .grid import Digits, Place, described, launch, only_if
+from .runs import Run
+from .staging import Stage
+from .teams import stores_if
+
+
+class Cut(NamedTuple):
+    """Tiles of `threads * each` iterations. A thread takes every `threads`-th."""
+
+    loop: Loop
+    threads: int = 1
+    each: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.threads * self.each
+
+
+def may_repeat(body: Block) -> bool:
+    """Whether an iteration that is run twice, with its stores left out, is harmless."""
+    return not _is_in_place(body) or not find(body.stmts, Check)
+
+
+def _is_in_place(body: Block) -> bool:
+    read = {load.buffer.region for load in find(body.stmts, Load)}
+    return bool(read & written_regions(body.stmts)) or any(s.adds for s in find(body.stmts, Store))
+
+
+def in_tiles(
+    loops: Sequence[Loop],
+    cuts: Sequence[Cut],
+    body: Block,
+    place: Place,
+    text: str,
+    run: Run | None = None,
+    stage: Stage | None = None,
+) -> Loop:
+    """Launches a band. `cuts` has its loops again, in the order in which threads walk them.
+
+    Each axis holds at least one whole tile. `run` is along the last.
+    """
+    together, threads = math.prod(cut.threads for cut in cuts), place.gpu.threads
+    assert together in (1, threads)
+    counts, walked = [ceildiv(cut.loop.trips, cut.size) for cut in cuts], [c.loop for c in cuts]
+    in_order = sorted(cuts, key=lambda cut: loops.index(cut.loop))  # so checks fail in order
+    backs_up = not run and may_repeat(body)  # the last tile, to be whole
+
+    def work(block: Expr, thread: Var) -> list[Stmt]:
+        digits = Digits(place.facts)
+        number = block if together > 1 else block * threads + thread
+        tiles = dict(zip(cuts, digits.split(number, walked, counts), strict=True))
+        origins = {cut: tiles[cut] * cut.size for cut in cuts}
+        within: dict[Cut, Expr] = {}
+        rest: Expr = thread
+        for cut in reversed(cuts):
+            within[cut], rest = rest % cut.threads, rest // cut.threads
+            if backs_up and cut.size > 1:
+                last = cut.loop.trips - cut.size
+                origins[cut] = digits.below(
+                    cut.loop.var.name, minimum(origins[cut], last), last + 1
+                )
+
+        def iteration(turns: Sequence[Expr | int], source: Block) -> Block:
+            local = {
+                c: within[c] + turn * c.threads for c, turn in zip(in_order, turns, strict=True)
+            }
+            at = {cut: origins[cut] + local[cut] for cut in cuts}
+            if backs_up and _is_in_place(body):
+                source = stores_if(all_of(at[cut] >= tiles[cut] * cut.size for cut in cuts), source)
+            values: dict[Expr, Expr] = {cut.loop.var: cut.loop.start + at[cut] for cut in cuts}
+            if stage:
+                values |= stage.places({cut.loop.var: local[cut] for cut in cuts})
+            return copy(source, values)
+
+        copies = [
+            iteration(turns, run.iteration(turns[in_order.index(cuts[-1])]) if run else source)
+            for source in [stage.body if stage else body]
+            for turns in itertools.product(*(range(cut.each) for cut in in_order))
+        ]
+        whole = jam(copies)
+        if stage:
+            whole = stage.filled(
+                whole, {c.loop.var: c.loop.start + origins[c] for c in cuts}, thread
+            )
+        if not backs_up and (ragged := [cut for cut in cuts if cut.size > 1]):
+            (cut,), turn = ragged, counter("turn")
+            first = origins[cut] + within[cut]
+            one = iteration([turn if c is cut else 0 for c in in_order], body)
+            left = ceildiv(cut.loop.trips - first, cut.threads)
+            singly = Loop(turn, ZERO, minimum(left, Const(cut.each)), one, cut.loop.site)
+            is_whole = first + cut.size - cut.threads < cut.loop.trips
+            whole = Block((If(is_whole, whole, Block((singly,))),))
+        return [only_if(number < product(counts), *digits.stmts, *whole.stmts)]
+
+    blocks = ceildiv(product(counts) * together, threads)
+    shared = stage.allocations if stage else ()
+    return launch(described(loops, text), blocks, threads, work, place, shared)

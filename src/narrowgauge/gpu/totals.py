@@ -1,0 +1,67 @@
+"""Reductions over a whole grid: each block folds its share, and then one block folds those."""
+
+from dataclasses import replace
+
+from ..arith.steps import fresh
+from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, maximum, minimum
+from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Load, Loop, Stmt, Store
+from ..ir.walk import find
+from ..schedule.dependence import examined
+from ..schedule.reductions import in_parts
+from ..schedule.threads import merged_parts, slot_dtype
+from .grid import Digits, Place, described, launch, only_if, points, ranked, runs
+from .teams import Team, dealt, gathered, in_teams, shared_band
+
+_SHARE = 16  # iterations for each thread, before there are more blocks
+_MOST_BLOCKS = 1024  # fixed, so that a float sum does not depend on the device
+
+
+def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
+    loop, found = in_parts(whole, place.facts)
+    slots = _slots(loop, _MOST_BLOCKS, place)
+    if slots is None:
+        return None
+    loops, threads, site = shared_band(loop), place.gpu.threads, loop.site
+    place = place.at(place.facts.given(runs(loops)))
+    body = loops[-1].body if place.hopeful else ranked(ranked(loops[-1].body, loops), ())
+    most = Const(min(_MOST_BLOCKS, place.gpu.blocks))
+    digits = Digits(place.facts)
+    wanted = minimum(maximum(ceildiv(points(loops), threads * _SHARE), 1), most)
+    blocks = digits.below("blocks", wanted - 1, most) + 1
+
+    def work(block: Expr, thread: Var) -> list[Stmt]:
+        stmts, parts = dealt(loops, body, found, block * threads + thread, blocks * threads, place)
+        stmts += [Barrier(threads)] * bool(find([loop], Check))
+        parts = gathered(found, parts, Team(threads, thread), stmts, place)
+        saves = (Store(slot, (block,), part, site) for slot, part in zip(slots, parts, strict=True))
+        return [*stmts, only_if(thread.eq(0), *saves)]
+
+    first = launch(described(loops, "on all threads, in two stages"), blocks, threads, work, place)
+    (merging,), results = merged_parts(loop, found, slots, blocks)
+    assert isinstance(merging, Loop)
+    merging = examined(merging, place.facts, strict=False)
+    second = (not merging.obstacle and in_one_block(merging, threads, place)) or [merging]
+    stmts = (*digits.stmts, *(Alloc.own(slot, site) for slot in slots), first, *second)
+    done = Block(stmts, results[: len(whole.results)])
+    return [If(runs(loops), done, Block((), whole.inits), whole.results)]
+
+
+def in_one_block(loop: Loop, threads: int, place: Place) -> list[Stmt] | None:
+    """Runs a loop on a single team, which hands its results on through memory."""
+    slots, site = _slots(loop, 1, place), loop.site
+    if slots is None:
+        return None
+    inner = replace(loop, results=fresh(loop.results))
+    rows = list(zip(slots, inner.results, loop.results, strict=True))
+    body = Block((inner, *(Store(slot, (ZERO,), value, site) for slot, value, _ in rows)))
+    return [
+        *(Alloc.own(slot, site) for slot in slots),
+        in_teams((), body, threads, 1, place),
+        *(Load(result, slot, (ZERO,), site) for slot, _, result in rows),
+    ]
+
+
+def _slots(loop: Loop, count: int, place: Place) -> list[Buffer] | None:
+    dtypes = [slot_dtype(var, place.facts) for var in loop.results]
+    slots = [Buffer("parts", dtype, dtype.size, (Const(count),)) for dtype in dtypes if dtype]
+    return slots if len(slots) == len(dtypes) else None
