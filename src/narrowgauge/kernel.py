@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from .dispatch import Family
 from .errors import TargetError
@@ -14,6 +14,9 @@ from .ir.signature import Kind, Several, Spec, Static
 from .pipeline import Options, compiling
 from .runtime.arguments import Leaves
 from .target import Target, find_target
+
+if TYPE_CHECKING:
+    from .scheduling import Schedule
 
 Kinds = tuple[Kind, ...]
 
@@ -52,7 +55,18 @@ class Kernel:
         with compiling():
             family = self._family(kinds, leaves.ordinal)
             compiled = family.compile([*leaves.values, *family.globals], family.hopeful)
-            return Report(compiled, self._translate(kinds, notes=True), family.options)
+            annotated = self._translate(kinds, notes=True)
+            return Report(compiled, annotated, family.options, self._definition, kinds)
+
+    def schedule(self, /, *args: Any, **keywords: Any) -> "Schedule[Kernel]":
+        """A `Schedule`, on which to rearrange this kernel's loops.
+
+        Example arguments, or `spec`s, are needed only if the source does not show their ranks.
+        """
+        from .scheduling import Schedule  # most programs never need it
+
+        kinds = self._bind(args, keywords)[0] if args or keywords else None
+        return Schedule(self._definition, self._options, kinds, Kernel)
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Kinds, Leaves]:
         parameters, leaves = self._signature.parameters, Leaves()

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from .arith.facts import Facts
@@ -21,7 +22,7 @@ from .ir.expr import FALSE, is_index
 from .ir.stmt import Loop, Program
 from .ir.walk import find
 from .lower import lower
-from .schedule import schedule
+from .schedule import Step, schedule
 from .schedule.cost import work
 from .target import Target, find_target
 
@@ -59,6 +60,7 @@ class Options:
     min_bits: int
     strict: bool
     follows: bool = False  # whether the kernel goes to a GPU that has its arrays
+    steps: tuple[Step, ...] = ()  # of the user's schedule
 
     @staticmethod
     def of(
@@ -91,7 +93,7 @@ def compile_variant(
             observer(name, program)
 
     program = source
-    scheduler = schedule_for_gpu if options.target.gpu else schedule
+    scheduler = schedule_for_gpu if options.target.gpu else partial(schedule, steps=options.steps)
     for name, program in scheduler(source, launch, options.strict, hopeful):
         record(name, program)
     for name, program in lower(program, launch, options.min_bits):  # noqa: B020

@@ -82,22 +82,23 @@ class Facts:
             case Op("not", (Op("or", parts),)):
                 for part in parts:
                     self.assume(~part)
-            case Op("lt" | "le" as order, (a, b)) if a.type.is_int:
-                self._assume_order(a, b, int(order == "lt"))
+            case Op("lt" | "le", (a, b)) if a.type.is_int:
+                self._assume_order(condition)
             case Op("eq", (a, b)) if a.type.is_int:
-                self._assume_order(a, b, 0)
-                self._assume_order(b, a, 0)
+                self._assume_order(a <= b)
+                self._assume_order(b <= a)
             case Op("not", (Op("eq", (a, b)),)) if a.type.is_int:
                 for low, high in ((a, b), (b, a)):
                     if self.interval(low)[1] <= self.interval(high)[0]:
-                        self._assume_order(low, high, 1)
+                        self._assume_order(low < high)
 
-    def _assume_order(self, a: Expr, b: Expr, gap: int) -> None:
-        """a + gap <= b."""
+    def _assume_order(self, test: Expr) -> None:
+        if not isinstance(test, Op) or (p := Poly.margin(test)) is None:
+            return
+        (a, b), gap = test.args, int(test.name == "lt")
         first, second = self.interval(a), self.interval(b)
         self._refine(a, (-math.inf, second[1] - gap))
         self._refine(b, (first[0] + gap, math.inf))
-        p = Poly.of(b) - a - gap
         if p.constant is not None:
             return
         atom = self._innermost(p.atoms)
@@ -197,10 +198,10 @@ class Facts:
             return self._truth.get(condition, condition is TRUE)
         match condition:
             case Op("lt" | "le" as order, (a, b)) if a.type.is_int:
-                gap = int(order == "lt")
-                return self.interval(a)[1] + gap <= self.interval(b)[0] or self.nonnegative(
-                    Poly.of(b) - a - gap, wish=wish, any_cap=any_cap
-                )
+                if self.interval(a)[1] + (order == "lt") <= self.interval(b)[0]:
+                    return True
+                margin = Poly.margin(condition)
+                return margin is not None and self.nonnegative(margin, wish=wish, any_cap=any_cap)
             case Op("eq", (a, b)) if a.type.is_int:
                 return self.nonnegative(Poly.of(a) - b, Poly.of(b) - a, wish=wish, any_cap=any_cap)
             case Op("not", (Op("eq", (a, b)),)) if a.type.is_int:

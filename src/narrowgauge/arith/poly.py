@@ -31,6 +31,14 @@ class Poly:
         return _expand(value) if isinstance(value, Expr) else Poly({(): value} if value else {})
 
     @staticmethod
+    def margin(test: Expr) -> Poly | None:
+        """The polynomial that is >= 0 just when `test` holds, if that orders two integers."""
+        match test:
+            case Op("lt" | "le" as order, (a, b)) if a.type.is_int:
+                return Poly.of(b) - a - int(order == "lt")
+        return None
+
+    @staticmethod
     def _sum(terms: Iterable[tuple[Monomial, int]], start: dict[Monomial, int]) -> Poly:
         for monomial, coefficient in terms:
             if total := start.get(monomial, 0) + coefficient:

@@ -4,7 +4,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..ir.expr import FALSE, TRUE, Const, Expr, Var, all_of, conjuncts, is_index, rewriter, select
-from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
+from ..ir.stmt import (
+    SIDE_BY_SIDE,
+    Alloc,
+    Barrier,
+    Block,
+    Buffer,
+    Check,
+    If,
+    Let,
+    Load,
+    Loop,
+    Stmt,
+    Store,
+)
 from ..ir.walk import bound_in, copy, find, walk, with_operands, written_regions
 from .facts import Facts
 from .interval import hull, meet
@@ -151,7 +164,7 @@ class _Scope:
     def loop(self, loop: Loop) -> None:
         trips = None if loop.stop is None else Poly.of(loop.trips).constant
         broadcasts = any(v.lanes != i.lanes for v, i in zip(loop.carried, loop.inits, strict=True))
-        if not broadcasts:
+        if not broadcasts and "keep" not in loop.asked:
             if loop.stop is not None and self.facts.proves(loop.stop <= loop.start):
                 return self.define(loop.results, loop.inits)
             if trips is not None and loop.counted and _is_worth_unrolling(loop, trips):
@@ -189,7 +202,9 @@ def _is_worth_unrolling(loop: Loop, trips: int) -> bool:
                 total += sum(not isinstance(s, Check) for s in walk([stmt]))
         return total
 
-    if trips == 1 or loop.threads or loop.lanes * loop.jam > 1:
+    if "unroll" in loop.asked and loop.jam == 1:
+        return True
+    if trips == 1 or loop.threads or loop.lanes * loop.jam > 1 or loop.asked & SIDE_BY_SIDE:
         return trips == 1 and not (loop.threads and loop.axis)  # that one is a GPU launch
     fits = trips <= _UNROLL_TRIPS and trips * size(loop.body.stmts) <= _UNROLL_STATEMENTS
     return fits and not find(loop.body.stmts, Alloc) and all(v.lanes == 1 for v in loop.carried)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, minimum, zero
+from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, maximum, minimum, zero
 from ..ir.stmt import Block, If, Let, Loop, Site, Stmt
 from ..ir.types import BOOL
-from ..ir.walk import bind, copy
+from ..ir.walk import bind, copy, substitute_block
 from .facts import Facts
 from .poly import Poly
 
@@ -62,6 +62,7 @@ def nest(loop: Loop, outer: Var, count: Expr, step: Expr, length: Expr) -> Loop:
     """
     inner, carried = counter(loop.var.name), fresh(loop.carried)
     tile = over(loop, ZERO, length, carried, (inner, loop.start + outer * step + inner))
+    tile = replace(tile, asked=loop.asked - {"parallel"})
     until: Expr = FALSE
     if loop.until is not FALSE:  # the inner loop reports that it ended early
         until = Var("ended", BOOL)
@@ -83,6 +84,7 @@ def nest(loop: Loop, outer: Var, count: Expr, step: Expr, length: Expr) -> Loop:
         until=until,
         lanes=1,
         jam=1,
+        asked=loop.asked - {"vectorize", "unroll"},
     )
 
 
@@ -91,6 +93,33 @@ def split(loop: Loop, factor: Expr) -> Loop:
     outer = counter(loop.var.name + ".tile")
     length = minimum(loop.trips - outer * factor, factor)
     return nest(loop, outer, ceildiv(loop.trips, factor), factor, length)
+
+
+def joined(outer: Loop, inner: Loop, both: Var, values: Sequence[Expr], facts: Facts) -> Loop:
+    """One loop over `both` for two of a band. `values` are how far each old counter has come."""
+    mapping = {loop.var: loop.start + e for loop, e in zip((outer, inner), values, strict=True)}
+    rows, length = (
+        e if facts.proves(e >= 0) else maximum(e, 0) for e in (outer.trips, inner.trips)
+    )
+    return replace(
+        inner,
+        var=both,
+        start=ZERO,
+        stop=rows * length,
+        body=substitute_block(inner.body, mapping),
+        inits=outer.inits,
+        results=outer.results,
+        promised=outer.promised and inner.promised,
+        remarks=outer.remarks + inner.remarks,
+        label=f"({outer.label} {inner.label})",
+        asked=outer.asked | inner.asked,
+    )
+
+
+def guarded(loop: Loop, condition: Expr) -> Loop:
+    """A counted loop whose iterations do nothing unless `condition` holds."""
+    test = If(condition, loop.body, Block((), loop.carried), fresh(loop.carried))
+    return replace(loop, body=Block((test,), test.results), asked=loop.asked | {"trim"})
 
 
 def unless_empty(

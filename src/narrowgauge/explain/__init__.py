@@ -3,8 +3,9 @@
 from functools import cached_property
 
 from ..codegen.machine import to_assembly
-from ..frontend import Translation
+from ..frontend import Definition, Translation
 from ..ir.printer import show_program
+from ..ir.signature import Kind
 from ..pipeline import Compiled, Options, compiling
 from .bits import index_bits, inner_bits
 from .text import render
@@ -13,7 +14,15 @@ from .text import render
 class Report:
     """Print it. Its fields have the same facts for programs."""
 
-    def __init__(self, compiled: Compiled, annotated: Translation, options: Options) -> None:
+    def __init__(
+        self,
+        compiled: Compiled,
+        annotated: Translation,
+        options: Options,
+        definition: Definition,
+        kinds: tuple[Kind, ...],
+    ) -> None:
+        self._definition, self._kinds = definition, kinds
         self._compiled, self._annotated, self._options = compiled, annotated, options
         final = compiled.stages["widths"]
         self.index_bits = index_bits(final)

@@ -54,7 +54,7 @@ def number(value: int | float) -> str:
     return repr(value)
 
 
-class _Printer:
+class Printer:
     def __init__(self, roots: Iterable[Expr] = ()) -> None:
         uses = Counter(arg for e in nodes(*roots) if isinstance(e, Op) for arg in e.args)
         self.shared = {e for e, count in uses.items() if count > 1 and e.depth > _INLINE_DEPTH}
@@ -169,16 +169,16 @@ class _Printer:
                 if stmt.carried:
                     head += f" with {self.declare(stmt.carried)} = {self.each(stmt.inits)}"
                     head += f" -> {self.declare(stmt.results)}"
-                self.line(head + ":")
+                self.line(head + ":" + f"  # {', '.join(sorted(stmt.asked))}" * bool(stmt.asked))
                 self.block(stmt.body, stmt.until)
 
 
 def show(e: Expr) -> str:
-    return _Printer().expr(e)
+    return Printer().expr(e)
 
 
 def show_program(program: Program) -> str:
-    printer = _Printer(expressions(program.body.stmts))
+    printer = Printer(expressions(program.body.stmts))
     printer.line(f"def {program.name}({printer.declare(program.inputs)}):")
     for array in program.arrays:
         buffer = array.buffer

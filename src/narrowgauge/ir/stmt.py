@@ -59,6 +59,7 @@ class Block(NamedTuple):
 
 
 EMPTY = Block()
+SIDE_BY_SIDE = frozenset(["parallel", "vectorize"])  # what may be `asked` of independent loops
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,6 +158,8 @@ class Loop:
     jam: int = 1  # or side by side in registers
     masked: bool = False  # every vector goes under a mask, so there is no separate tail
     remarks: tuple[tuple[Site, str], ...] = ()  # what the scheduler did, for `explain`
+    label: str = ""  # what a schedule's steps call it; copies of a loop share one
+    asked: frozenset[str] = frozenset()  # what those steps want of it: see schedule/labels.py
 
     @property
     def counted(self) -> bool:
@@ -246,6 +249,7 @@ class Program:
     arrays: tuple[Array, ...]
     body: Block
     hopeful: bool = False  # see `Check`
+    declined: str = ""  # why the user's schedule does not serve this variant, if it does not
 
     @property
     def threads(self) -> Var:

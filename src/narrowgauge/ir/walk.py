@@ -186,7 +186,7 @@ def copy(block: Block, mapping: Mapping[Any, Expr]) -> Block:
 
 def with_buffers(block: Block, mapping: Mapping[Buffer, Buffer]) -> Block:
     def rule(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Load | Store) and stmt.buffer in mapping:
+        if isinstance(stmt, Load | Store | Alloc) and stmt.buffer in mapping:
             return [replace(stmt, buffer=mapping[stmt.buffer])]
         return [stmt]
 

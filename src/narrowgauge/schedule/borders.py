@@ -46,13 +46,11 @@ def interior(loop: Loop, facts: Facts) -> tuple[list[Expr], list[Expr]]:
     for outcomes in _tests(roots, loop.var):
         wanted = len(outcomes) == 1
         for p in outcomes:
-            found = _threshold(_for_all(p, around), loop, inner)
+            found = threshold(_for_all(p, around), loop, inner)
             if found and (wanted or (_in_the_middle(_for_all(p, around).expr, inside) or 0) > 0):
-                is_upper, threshold = found
-                best = sides[is_upper].get(key := threshold - threshold.offset, threshold)
-                sides[is_upper][key] = (min if is_upper else max)(
-                    best, threshold, key=lambda t: t.offset
-                )
+                is_upper, end = found
+                best = sides[is_upper].get(key := end - end.offset, end)
+                sides[is_upper][key] = (min if is_upper else max)(best, end, key=lambda t: t.offset)
                 break
     lows = [t.expr for t in sides[0].values() if not facts.proves(t.expr <= loop.start)]
     highs = [t.expr for t in sides[1].values() if not facts.proves(loop.end <= t.expr)]
@@ -66,7 +64,7 @@ def _tests(roots: tuple[Expr, ...], var: Var) -> Iterator[tuple[Poly, ...]]:
             continue
         match e:
             case Op("lt" | "le" | "min" | "max" as name, (a, b)):
-                for p in _idle(Poly.of(b) - a - int(name == "lt"), var):
+                for p in _idle(Poly.margin(e) or Poly.of(b) - a, var):
                     yield p, -p - (name in ("lt", "le"))  # at a tie, both arms of a clamp agree
             case Op("eq", (a, b)):
                 yield from ((p - 1, -p) for p in (Poly.of(a) - b, Poly.of(b) - a))
@@ -98,7 +96,7 @@ def _for_all(p: Poly, loops: list[Loop]) -> Poly:
     return p
 
 
-def _threshold(p: Poly, loop: Loop, inner: set[Var]) -> tuple[bool, Poly] | None:
+def threshold(p: Poly, loop: Loop, inner: set[Var]) -> tuple[bool, Poly] | None:
     """p >= 0 as counter < t, marked True, or as counter >= t."""
     k, rest = p.factor(loop.var)
     if not k.constant or any(

@@ -8,6 +8,7 @@ from ..arith.steps import remark
 from ..ir.stmt import Block, Check, Load, Loop, Stmt
 from ..ir.walk import find, substitute_block, written_regions
 from .dependence import examined
+from .labels import is_scheduled
 
 
 def fuse_loops(block: Block, facts: Facts) -> Block:
@@ -27,6 +28,8 @@ def fuse_loops(block: Block, facts: Facts) -> Block:
 def _fused(first: Loop, second: Loop, facts: Facts) -> Loop | None:
     """One loop for both, if its iterations are independent, which shows that it means the same."""
     if not (first.counted and second.counted) or first.carried or second.carried:
+        return None
+    if is_scheduled([first, second]):
         return None
     written = written_regions([first])
     is_read = any(load.buffer.region in written for load in find([second], Load))

@@ -36,9 +36,7 @@ from .small_data import bet_on_small_data
 
 def hope(program: Program, facts: Facts) -> Program:
     body = map_statements(program.body, _no_nan_among_extremes)
-    if not find(find(body.stmts, Loop), Check):
-        return program
-    if not all(_can_start_over(body, array.buffer, facts) for array in program.arrays):
+    if not may_hope(replace(program, body=body), facts):
         return program
     narrow = integer(facts.launch.target.narrow)
     body = map_expressions(body, rewriter(lambda e: _narrow_conversion(e, narrow), {}))
@@ -47,6 +45,14 @@ def hope(program: Program, facts: Facts) -> Program:
     )
     body = inside_out(map_statements(body, _not_from_the_end), facts, _check_the_ends)
     return replace(program, body=bet_on_small_data(simplify(body, facts), facts), hopeful=True)
+
+
+def may_hope(program: Program, facts: Facts) -> bool:
+    """Whether a program has checks in its loops, and may start over if one fails."""
+    body = program.body
+    return bool(find(find(body.stmts, Loop), Check)) and (
+        program.hopeful or all(_can_start_over(body, a.buffer, facts) for a in program.arrays)
+    )
 
 
 def _can_start_over(block: Block, buffer: Buffer, facts: Facts) -> bool:

@@ -27,9 +27,19 @@ from ..ir.expr import (
     shuffle,
     substitute,
 )
-from ..ir.stmt import Block, If, Let, Load, Loop, Stmt
+from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
 from ..ir.walk import bound_in, copy, expressions, find, substitute_block, used_in, written_regions
 from .patterns import offset
+
+
+def jam_obstacle(loop: Loop, hopeful: bool) -> str | None:
+    if loop.obstacle or loop.carried:
+        return loop.obstacle or f"it adds up `{loop.carried[0].name}`"
+    if find([loop], Alloc):
+        return "it allocates an array"
+    if not hopeful and find([loop], Check):
+        return "its checks must fail in the source's order"
+    return None
 
 
 def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
@@ -46,6 +56,7 @@ def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
     first = named(loop.var.name, facts.lowest(loop.start), facts.highest(loop.end - count))
     body = jam([copy(loop.body, {loop.var: first + at}) for at in range(count)], first, None)
     body = Block((Let(first, start, opaque=True), *body.stmts))
+    loop = replace(loop, asked=loop.asked - {"unroll"})
     tiled = replace(loop, var=tile, start=ZERO, stop=tiles, body=body, jam=1)
     return [tiled, over(replace(loop, remarks=(), jam=1), rest, loop.end, ())]
 

@@ -7,8 +7,8 @@ from ..arith.facts import Facts
 from ..arith.launch import can_guard
 from ..arith.poly import Poly, slope
 from ..arith.positions import inside_out
-from ..arith.steps import band, counter, remark, stacked
-from ..ir.expr import ZERO, Expr, all_of, maximum
+from ..arith.steps import band, counter, joined, remark, stacked
+from ..ir.expr import ZERO, Expr, all_of
 from ..ir.stmt import Block, Check, Load, Loop, Stmt, Store
 from ..ir.walk import (
     accesses,
@@ -16,10 +16,10 @@ from ..ir.walk import (
     expressions,
     find,
     map_statements,
-    substitute_block,
     written_regions,
 )
 from .dependence import memory_obstacle
+from .labels import is_scheduled
 from .patterns import offset
 
 
@@ -56,7 +56,7 @@ def sink_updates(block: Block, facts: Facts) -> Block:
     def rule(loop: Loop, here: Facts) -> Iterable[Stmt]:
         loops = band(loop) if loop.counted and not loop.carried else []
         stores = find([loop], Store)
-        if len(loops) < 2 or not stores or find([loop], Check):
+        if len(loops) < 2 or not stores or find([loop], Check) or is_scheduled([loop]):
             return [loop]
         moving = bound_in([loops[-1]]) - {loops[-1].var} | {loop.var}
         if any(e.free & moving for store in stores for e in store.index):
@@ -88,6 +88,8 @@ def collapse(block: Block, facts: Facts) -> Block:
     def rule(outer: Loop, here: Facts) -> Iterable[Stmt]:
         if outer.obstacle or len(loops := band(outer)) < 2 or (inner := loops[1]).obstacle:
             return [outer]
+        if (outer.asked | inner.asked) & {"unroll"} or "vectorize" in outer.asked:
+            return [outer]
         if find(inner.body.stmts, Loop) or not can_guard(outer.trips + inner.trips):
             return [outer]
         found, counters = accesses(inner.body.stmts), {outer.var, inner.var}
@@ -107,20 +109,7 @@ def collapse(block: Block, facts: Facts) -> Block:
         if not here.launch.require(all_of(gap.eq(0) for gap in dict.fromkeys(gaps))):
             return [outer]
         both = counter(f"{outer.var.name}.{inner.var.name}")
-        body = substitute_block(inner.body, {outer.var: outer.start, inner.var: inner.start + both})
-        rows, length = (
-            e if here.proves(e >= 0) else maximum(e, 0) for e in (outer.trips, inner.trips)
-        )
-        merged = replace(
-            inner,
-            var=both,
-            start=ZERO,
-            stop=rows * length,
-            body=body,
-            inits=outer.inits,
-            results=outer.results,
-        )
         text = f"merged into the loop on line {inner.site.line}, as its rows adjoin"
-        return [remark(replace(merged, remarks=outer.remarks + inner.remarks), text, outer.site)]
+        return [remark(joined(outer, inner, both, (ZERO, both), here), text, outer.site)]
 
     return inside_out(block, facts, rule)

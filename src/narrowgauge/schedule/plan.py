@@ -7,13 +7,15 @@ from itertools import takewhile
 from ..arith.facts import Facts
 from ..arith.launch import can_guard
 from ..arith.poly import Poly
-from ..arith.positions import descend, map_loops
+from ..arith.positions import descend, inside_out, map_loops
 from ..arith.steps import band, remark, stacked
 from ..ir.expr import Expr, is_index
-from ..ir.stmt import Block, Check, If, Load, Loop, Stmt, Store
+from ..ir.stmt import SIDE_BY_SIDE, Block, Check, If, Load, Loop, Stmt, Store
 from ..ir.walk import blocks, find, map_statements, walk
 from .borders import interior
 from .cost import operations
+from .jam import jam_obstacle
+from .labels import is_asked, is_scheduled
 from .patterns import DEPTH, as_table, reuse, shares_rows, sizes, steps, transposes, vector_cost
 from .vectors import vector_obstacle
 
@@ -39,18 +41,49 @@ class _Planner:
         return can_guard(condition) and self.launch.require(condition)
 
     def visit(self, loop: Loop, facts: Facts) -> Iterable[Stmt]:
+        if is_scheduled([loop]):
+            return [self.as_asked(loop, facts)]
         loops = list(takewhile(lambda inner: not inner.obstacle and not inner.carried, band(loop)))
         may_reorder = len(loops) > 1 and (self.hopeful or not find([loop], Check))
         if may_reorder and (order := self.reordered(loops, facts)):
             return [stacked(order, loops[-1].body)]
-        obstacle = vector_obstacle(loop, self.hopeful)
-        if not obstacle and vector_cost(loop, loop.body) > self.otherwise(loop.body):
+        return [self.in_place(loop, facts)]
+
+    def in_place(self, loop: Loop, facts: Facts) -> Loop:
+        """Gives vectors to a loop, or else plans those inside it."""
+        obstacle, is_wanted = vector_obstacle(loop, self.hopeful), "vectorize" in loop.asked
+        if not (obstacle or is_wanted) and vector_cost(loop, loop.body) > self.otherwise(loop.body):
             obstacle = "its elements are too scattered to gain from them"
         if not obstacle:
-            return [self.in_vectors(loop)]
-        if obstacle != loop.obstacle and not find(loop.body.stmts, Loop):
+            chosen = self.in_vectors(loop)
+            lanes = loop.lanes if loop.lanes > 1 else chosen.lanes
+            return replace(chosen, lanes=lanes, body=inside_out(loop.body, facts, self.jammed))
+        if obstacle != loop.obstacle and (is_wanted or not find(loop.body.stmts, Loop)):
             loop = remark(loop, f"no vectors: {obstacle}")
-        return [descend(loop, facts, self.visit)]
+        return descend(replace(loop, lanes=1), facts, self.visit)
+
+    def as_asked(self, loop: Loop, facts: Facts) -> Loop:
+        """Keeps the user's order, and adds vectors only where that overrules no step."""
+        (loop,) = self.jammed(loop, facts)
+        inner = find(loop.body.stmts, Loop)
+        is_taken = is_asked(inner, *SIDE_BY_SIDE) or any(
+            "reorder" in child.asked and not (child.obstacle or child.carried) for child in inner
+        )
+        if "vectorize" not in loop.asked and (is_taken or loop.jam > 1):
+            return descend(loop, facts, self.visit)
+        return self.in_place(loop, facts)
+
+    def jammed(self, loop: Loop, facts: Facts) -> list[Loop]:
+        """Confirms that the iterations of a loop may run side by side, if a step asked for it."""
+        if loop.jam == 1:
+            return [loop]
+        if obstacle := jam_obstacle(loop, self.hopeful):
+            return [
+                remark(
+                    replace(loop, jam=1, asked=loop.asked - {"unroll"}), f"not unrolled: {obstacle}"
+                )
+            ]
+        return [remark(loop, f"{loop.jam} iterations run side by side")]
 
     def otherwise(self, block: Block) -> float:
         """The cost of a loop's body if vectors are left to the loops inside it."""

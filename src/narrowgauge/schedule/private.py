@@ -33,6 +33,7 @@ from ..ir.types import BOOL, INT64
 from ..ir.walk import accesses, blocks, expressions, find, map_statements, substitute_block
 from .cost import iterations
 from .dependence import examined
+from .labels import is_asked
 
 _PADDING = 16  # elements between copies, so that no two share a cache line
 
@@ -66,6 +67,8 @@ def map_scatters(
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         stores = find([loop], Store)
         if not loop.obstacle or loop.carried or len({store.buffer for store in stores}) != 1:
+            return [loop]
+        if is_asked([loop], "parallel"):
             return [loop]
         table = stores[0].buffer
         if not table.shape or table.tangled or (strict and table.dtype.is_float):

@@ -1,6 +1,6 @@
 """Takes out of a loop what does not change in it: loads, checks, and elements that it updates."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..arith.facts import Facts
@@ -8,7 +8,7 @@ from ..arith.poly import Poly
 from ..arith.positions import descend, inside_out, map_loops
 from ..arith.steps import fresh, unless_empty
 from ..ir.expr import TRUE, Expr, Op, Var, nodes, select, substitute
-from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
 from ..ir.walk import accesses, bound_in, find, operands, outputs, walk, written_regions
 
 
@@ -48,7 +48,7 @@ def _hoist(loop: Loop, facts: Facts) -> Iterable[Stmt]:
 def exists(access: Load | Store, facts: Facts) -> bool:
     """Whether an element is inside its array by these facts alone, and so may be read early."""
     shape = access.buffer.shape
-    if shape is None or any(e.lanes > 1 or _rests_on_a_check(e) for e in access.index):
+    if shape is None or any(e.lanes > 1 or rests_on_a_check(e) for e in access.index):
         return False
     margins = (
         p
@@ -58,26 +58,30 @@ def exists(access: Load | Store, facts: Facts) -> bool:
     return facts.nonnegative(*margins, wish=True, any_cap=True)
 
 
-def _rests_on_a_check(e: Expr) -> bool:
+def rests_on_a_check(e: Expr) -> bool:
     return any(isinstance(node, Op) and node.name in ("from_end", "cast") for node in nodes(e))
 
 
-def promote_elements(block: Block, facts: Facts) -> Block:
+def promote_elements(
+    block: Block, facts: Facts, is_wanted: Callable[[Buffer], bool] = lambda _: True
+) -> Block:
     """Makes `out[i] += ...` in a loop over j a carried value, and so perhaps a reduction."""
 
     def visit(loop: Loop, here: Facts, shared: bool = False) -> Iterable[Stmt]:
         def inner(child: Loop, there: Facts) -> Iterable[Stmt]:
             return visit(child, there, shared or loop.promised)
 
-        return _promote(descend(loop, here, inner), here, shared)
+        return _promote(descend(loop, here, inner), here, shared, is_wanted)
 
     return map_loops(block, facts, visit)
 
 
-def _promote(loop: Loop, facts: Facts, shared: bool) -> list[Stmt]:
+def _promote(
+    loop: Loop, facts: Facts, shared: bool, is_wanted: Callable[[Buffer], bool]
+) -> list[Stmt]:
     changing, everything = bound_in([loop]), accesses(loop.body.stmts)
     private = {alloc.buffer for alloc in find([loop], Alloc)}
-    for store in find(loop.body.stmts, Store):
+    for store in (store for store in find(loop.body.stmts, Store) if is_wanted(store.buffer)):
         buffer = store.buffer
         near = [access for access in everything if access.buffer.region is buffer.region]
         if buffer in private or buffer.tangled or any(e.free & changing for e in store.index):
@@ -90,9 +94,9 @@ def _promote(loop: Loop, facts: Facts, shared: bool) -> list[Stmt]:
             continue
         if all(_is_same_or_apart(access, store) for access in near) and exists(store, facts):
             first = buffer.element()
-            (carrying,), last = _carry([loop], store, first, first)
+            (carrying,), last = carry([loop], store, first, first)
             assert isinstance(carrying, Loop)
-            rest = _promote(carrying, facts, shared)
+            rest = _promote(carrying, facts, shared, is_wanted)
             return [Load(first, buffer, store.index, store.site), *rest, replace(store, value=last)]
     return [loop]
 
@@ -104,7 +108,7 @@ def _is_same_or_apart(access: Load | Store, store: Store) -> bool:
     return access.index == store.index or any((Poly.of(a) - b).constant for a, b in pairs)
 
 
-def _carry(
+def carry(
     stmts: Iterable[Stmt], element: Store, model: Var, value: Expr
 ) -> tuple[list[Stmt], Expr]:
     """The statements with `element` held in `value`, and its value after them."""
@@ -116,7 +120,7 @@ def _carry(
         )
 
     def through(block: Block, start: Expr) -> Block:
-        inner, end = _carry(block.stmts, element, model, start)
+        inner, end = carry(block.stmts, element, model, start)
         return Block(tuple(inner), (*block.results, end))
 
     out: list[Stmt] = []

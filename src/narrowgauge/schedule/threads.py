@@ -17,6 +17,7 @@ from ..ir.stmt import Alloc, Block, Buffer, If, Let, Load, Loop, Stmt, Store
 from ..ir.types import INT, INT64, UINT64, Type, integer
 from ..ir.walk import find
 from .cost import roughly, work
+from .labels import is_asked
 from .reductions import Reduction, combine, in_parts, starts
 
 _CHUNKS_PER_THREAD = 8
@@ -28,7 +29,8 @@ def use_threads(block: Block, facts: Facts, threads: Var) -> Block:
         estimate, grain = work([loop], here), here.launch.target.grain
         if loop.threads or (isinstance(estimate, Const) and estimate.value < 2 * grain):
             return [loop]
-        if loop.obstacle:
+        is_deferred = "parallel" not in loop.asked and is_asked(loop.body.stmts, "parallel")
+        if loop.obstacle or (is_deferred and loop.lanes * loop.jam == 1):
             return [descend(loop, here, visit)]
         speedup = max(max(inner.lanes for inner in find([loop], Loop)) // 4, 1)
         worth = roughly(estimate) / float(grain * speedup)

@@ -1,0 +1,73 @@
+"""The part of scheduling that is the same on every target: proofs, bets and the user's steps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..arith.facts import Facts
+from ..arith.launch import Launch
+from ..arith.simplify import simplify
+from ..errors import ScheduleError
+from ..ir.expr import Expr
+from ..ir.stmt import Program
+from .cost import iterations
+from .hope import hope, may_hope
+from .labels import Step, kept, labelled
+from .layout import settle_layout
+from .producers import has_producers, inline_cheap
+from .registers import carry_best_elements, promote_elements
+from .specialise import specialise
+from .streamline import streamline, tighten
+from .unflatten import unflatten
+
+
+def arrange(
+    source: Program, launch: Launch, strict: bool, hopeful: bool, steps: Sequence[Step] = ()
+) -> dict[str, Program]:
+    """The program after each stage. The last is "steps", unless the launch cannot have them.
+
+    In that stage, loops have the `axis`, `lanes`, `jam` and `asked` that the steps gave them. A
+    split loop has a constant range, and its tail is a test in its body.
+    """
+    facts = Facts(launch)
+    program = specialise(source, facts, size_of(source, launch) >= launch.target.hot)
+    program = settle_layout(replace(program, body=labelled(program.body)), launch)
+    if steps:
+        try:
+            return _by_steps(program, facts, strict, hopeful, steps)
+        except ScheduleError as error:
+            program = replace(program, declined=str(error))
+    if has_producers(program.body):
+        plain = prepared(program, facts, hopeful)
+        if (fused := inline_cheap(plain, facts)) is not plain.body:
+            program = replace(plain, body=kept(fused, False))
+    stages = {"prove": (program := replace(program, body=streamline(program.body, facts)))}
+    stages["unflatten"] = program = replace(program, body=unflatten(program.body, facts))
+    return stages | {"hope": hope(program, facts)} if hopeful else stages
+
+
+def size_of(program: Program, launch: Launch) -> Expr:
+    """About how many iterations a program has in all."""
+    return iterations(program.body.stmts, Facts(launch.trial(guarded=False)))
+
+
+def prepared(program: Program, facts: Facts, hopeful: bool) -> Program:
+    """A program that still has each of the source's loops, but few of its checks."""
+    body = promote_elements(simplify(kept(program.body), facts), facts)
+    body = tighten(simplify(carry_best_elements(body, facts), facts), facts)
+    program = replace(program, body=body)
+    return replace(program, hopeful=hopeful and may_hope(program, facts))
+
+
+def _by_steps(
+    program: Program, facts: Facts, strict: bool, hopeful: bool, steps: Sequence[Step]
+) -> dict[str, Program]:
+    from .steps import Setting, confirm_room, replay  # most programs never need it
+
+    program = prepared(program, facts, hopeful)
+    named = {arg for step in steps for arg in step.args}
+    stages = {"prove": (program := replace(program, body=inline_cheap(program, facts, named)))}
+    if hopeful:
+        stages["hope"] = program = hope(program, facts)
+    body = replay(program.body, steps, Setting.of(program, facts, strict))
+    confirm_room(body, facts)
+    return stages | {"steps": replace(program, body=kept(body, False))}

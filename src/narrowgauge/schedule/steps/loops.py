@@ -1,0 +1,186 @@
+"""The steps that change which loops there are, and their order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from ...arith import steps
+from ...arith.facts import Facts
+from ...arith.poly import Poly
+from ...arith.positions import descend, map_loops
+from ...arith.steps import counter, guarded, joined, nest, stacked
+from ...errors import ScheduleError
+from ...ir.expr import ONE, Const, ceildiv, product
+from ...ir.stmt import Block, Buffer, Loop, Stmt, Store
+from ...ir.walk import accesses, find, substitute_stmt
+from ..conflicts import conflict
+from ..labels import stem
+from ..reductions import Reduction, find_reductions
+from ..registers import carry
+from .nests import labels, perfect, restored, routes
+from .setting import Setting, confirm_counted, most, the_loop
+
+_LONGEST_SUM = 1 << 14  # terms that may be added to a float one by one, without blocks
+
+
+def _confirm_unmarked(loop: Loop) -> None:
+    if marks := sorted(loop.asked & {"parallel", "vectorize", "unroll"}) + ["bind"] * bool(
+        loop.axis
+    ):
+        raise ScheduleError(f"`{marks[0]}` was applied to `{loop.var.name}`; do that afterwards")
+
+
+def halves(loop: Loop, size: int, is_outer: bool, facts: Facts) -> tuple[Loop, Loop]:
+    """A loop as two. The inner one has `size` iterations, or else the outer one has."""
+    if loop.stop is None:
+        confirm_counted(loop)
+    count, length = ceildiv(loop.trips, size), Const(size)
+    if is_outer:
+        count, length = length, count
+    if loop.counted:
+        is_even = not Poly.of(loop.trips).divide(Poly.of(size))[1].terms
+        loop = loop if is_even else guarded(loop, loop.var < loop.end)
+        outer = nest(loop, counter(loop.var.name), count, length, length)
+    else:
+        outer = steps.split(loop, length)
+    (inner,) = outer.body.stmts
+    assert isinstance(inner, Loop)
+
+    def half(part: Loop, side: str) -> Loop:
+        part = substitute_stmt(part, {part.var: counter(f"{loop.var.name}.{side}")})
+        return replace(part, label=f"{loop.label}.{side}", asked=part.asked | {"trim"})
+
+    outer = half(replace(outer, body=outer.body._replace(stmts=(half(inner, "inner"),))), "outer")
+    return outer, find(outer.body.stmts, Loop)[0]
+
+
+def split(block: Block, setting: Setting, label: str, size: int, is_outer: bool) -> Block:
+    def rule(loop: Loop, facts: Facts) -> list[Stmt]:
+        _confirm_unmarked(loop)
+        return [halves(loop, size, is_outer, facts)[0]]
+
+    return setting.at(block, label, rule)
+
+
+def fuse(block: Block, setting: Setting, first: str, second: str) -> Block:
+    def holds(loop: Loop) -> bool:
+        return any(labels(route) == [first, second] for route in routes(loop))
+
+    def rule(loop: Loop, facts: Facts) -> Iterable[Stmt]:
+        if not holds(loop):
+            return [loop]
+        before, (outer, inner), body, after = perfect(loop, [first, second], facts, setting)
+        _confirm_unmarked(outer)
+        _confirm_unmarked(inner)
+        both = counter(f"{outer.var.name}.{inner.var.name}")
+        inner = replace(inner, body=Block(tuple(body)))
+        whole = joined(outer, inner, both, (both // inner.trips, both % inner.trips), facts)
+        # What came before and after the inner loop may have copies of it too.
+        before, after = (
+            list(
+                map_loops(
+                    Block(tuple(part)),
+                    facts,
+                    lambda x, here: rule(x, here) if x.label == first else [x],
+                ).stmts
+            )
+            for part in (before, after)
+        )
+        return restored([*before, whole, *after], loop, facts)
+
+    names = [the_loop(block, label).var.name for label in (first, second)]
+    if not any(map(holds, find(block.stmts, Loop))):
+        raise ScheduleError(f"`{names[1]}` is not the next loop inside `{names[0]}`")
+    return setting.at(block, first, rule)
+
+
+def reorder(block: Block, setting: Setting, *order: str) -> Block:
+    names = [f"`{the_loop(block, label).var.name}`" for label in order]
+    if not any({*order} <= {*labels(route)} for top in block.stmts for route in routes(top)):
+        raise ScheduleError(f"{' and '.join(names)} are not all inside one another")
+
+    def wanted(present: list[str]) -> list[str]:
+        """The named loops trade places, and the others stay where they are."""
+        named = iter(label for label in order if label in present)
+        return [next(named) if label in order else label for label in present]
+
+    def visit(loop: Loop, facts: Facts) -> Iterable[Stmt]:
+        if loop.label in order:
+            loop = replace(loop, asked=loop.asked | {"reorder"})
+            found = [labels(route) for route in routes(loop)]
+            found = [x for x in found if x[-1] != wanted(x)[-1] and x[0] != wanted(x)[0]]
+            if found:
+                present = max(found, key=len)
+                stmts = _permuted(loop, present, wanted(present), facts, setting)
+                return restored(map_loops(Block(tuple(stmts)), facts, visit).stmts, loop, facts)
+        return [descend(loop, facts, visit)]
+
+    return map_loops(block, setting.facts, visit)
+
+
+def _permuted(
+    root: Loop, present: list[str], wanted: list[str], facts: Facts, setting: Setting
+) -> list[Stmt]:
+    setting.confirm_any_order(root)
+    before, loops, body, after = perfect(root, present, facts, setting)
+    order = [loops[present.index(label)] for label in wanted]
+    folds = _folds(body, loops[-1], setting.strict)
+    # A dependence turns around if one loop took it forward and another, now first, takes it back.
+    for outer, inner in combinations(loops, 2):
+        if order.index(inner) < order.index(outer):
+            same = loops[: loops.index(outer)] + order[: order.index(inner)]
+            signs = {loop.var: 0 for loop in same} | {outer.var: 1, inner.var: -1}
+            if why := conflict(loops, signs, facts, body, body, folds):
+                is_float = any(buffer.dtype.is_float for buffer in _folds(body, inner, False))
+                raise ScheduleError(
+                    why
+                    + ", and `strict` keeps the order of float sums" * (is_float and setting.strict)
+                )
+    if not setting.strict:
+        _confirm_short_sums(order, body, folds, facts)
+    for at, loop in enumerate(order):  # a promise holds only while the loops around it are fixed
+        passed = [x for x in loops[: loops.index(loop)] if x not in order[:at]]
+        if not all(x.promised for x in passed):
+            order[at] = replace(loop, promised=False)
+    return [*before, stacked(order, Block(tuple(body))), *after]
+
+
+def _folds(body: Sequence[Stmt], model: Loop, strict: bool) -> dict[Buffer, Reduction]:
+    """The arrays that `body` only updates, by an operation whose order does not matter."""
+    found: dict[Buffer, Reduction] = {}
+    for store in find(body, Store):
+        buffer = store.buffer
+        near = [access for access in accesses(body) if access.buffer.region is buffer.region]
+        if buffer.tangled or (strict and buffer.dtype.is_float):
+            continue
+        if all((access.buffer, access.index) == (buffer, store.index) for access in near):
+            stmts, value = carry(body, store, old := buffer.element(), old)
+            loop = replace(model, body=Block(tuple(stmts), (value,)), carried=(old,))
+            found |= zip([buffer], find_reductions(loop), strict=False)
+    return found
+
+
+def _confirm_short_sums(
+    order: list[Loop], body: Sequence[Stmt], folds: dict[Buffer, Reduction], facts: Facts
+) -> None:
+    """A float sum that is left in memory is not blocked, so a long one would lose its digits."""
+    for store in find(body, Store):
+        if (
+            store.buffer in folds
+            and store.buffer.dtype.is_float
+            and folds[store.buffer].operation == "add"
+        ):
+            moves = [any(loop.var in e.free for e in store.index) for loop in order]
+            last = max((at for at, does in enumerate(moves) if does), default=0)
+            terms = product(
+                most(x.trips, facts) or ONE
+                for x, does in zip(order[:last], moves, strict=False)
+                if not does
+            )
+            if not facts.launch.is_draft and not facts.proves(
+                terms <= _LONGEST_SUM, wish=True, any_cap=True
+            ):
+                raise ScheduleError(
+                    f"`{stem(store.buffer.name)}` would add up more than {_LONGEST_SUM} terms "
+                    "one by one, and lose digits"
+                )
