@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, maximum, minimum, zero
+from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, conjuncts, maximum, minimum, zero
 from ..ir.stmt import Block, If, Let, Loop, Site, Stmt
 from ..ir.types import BOOL
 from ..ir.walk import bind, copy, substitute_block
@@ -120,6 +120,16 @@ def guarded(loop: Loop, condition: Expr) -> Loop:
     """A counted loop whose iterations do nothing unless `condition` holds."""
     test = If(condition, loop.body, Block((), loop.carried), fresh(loop.carried))
     return replace(loop, body=Block((test,), test.results), asked=loop.asked | {"trim"})
+
+
+def unguarded(loop: Loop) -> tuple[list[Expr], Block]:
+    """The conditions without which an iteration does nothing, and what it does otherwise."""
+    tests, body = list[Expr](), loop.body
+    while loop.counted and len(body.stmts) == 1 and isinstance(test := body.stmts[0], If):
+        if (test.results, test.orelse) != (body.results, Block((), loop.carried)):
+            break
+        tests, body = tests + conjuncts(test.condition), test.then
+    return tests, body
 
 
 def unless_empty(

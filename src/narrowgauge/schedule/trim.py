@@ -12,7 +12,7 @@ from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.positions import descend, inside_out, map_loops
 from ..arith.simplify import simplify
-from ..arith.steps import band, counter, fresh, guarded, joined
+from ..arith.steps import band, counter, fresh, guarded, joined, unguarded
 from ..ir.expr import (
     ZERO,
     Const,
@@ -20,7 +20,6 @@ from ..ir.expr import (
     Op,
     Var,
     all_of,
-    conjuncts,
     is_index,
     maximum,
     minimum,
@@ -87,7 +86,7 @@ def _trimmed(block: Block, facts: Facts, lanes: Var | None = None) -> Block:
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         within = loop.var if "vectorize" in loop.asked else lanes
         loop = replace(loop, body=_trimmed(loop.body, here.inside(loop), within))
-        tests, body = _tests(loop)
+        tests, body = unguarded(loop)
         if not tests or (not is_asked([loop], "trim") and not loop.carried):
             return [loop]
         changing = bound_in([loop])
@@ -115,19 +114,6 @@ def _trimmed(block: Block, facts: Facts, lanes: Var | None = None) -> Block:
         ]
 
     return map_loops(block, facts, visit)
-
-
-def _tests(loop: Loop) -> tuple[list[Expr], Block]:
-    """The conditions without which an iteration does nothing, and what it does otherwise."""
-    tests, body = list[Expr](), loop.body
-    while loop.counted:
-        match body:
-            case Block((If(condition, then, orelse, results),), passed) if results == passed:
-                if orelse == Block((), loop.carried):
-                    tests, body = tests + conjuncts(condition), then
-                    continue
-        break
-    return tests, body
 
 
 def _whole_tiles(loop: Loop, facts: Facts) -> Iterable[Stmt]:

@@ -72,7 +72,7 @@ def fuse(block: Block, setting: Setting, first: str, second: str) -> Block:
         before, (outer, inner), body, after = perfect(loop, [first, second], facts, setting)
         _confirm_unmarked(outer)
         _confirm_unmarked(inner)
-        both = counter(f"{outer.var.name}.{inner.var.name}")
+        both = counter(f"{outer.var.name}.{inner.var.name}.fused".replace(".fused.", "."))
         inner = replace(inner, body=Block(tuple(body)))
         whole = joined(outer, inner, both, (both // inner.trips, both % inner.trips), facts)
         # What came before and after the inner loop may have copies of it too.
@@ -99,21 +99,26 @@ def reorder(block: Block, setting: Setting, *order: str) -> Block:
     if not any({*order} <= {*labels(route)} for top in block.stmts for route in routes(top)):
         raise ScheduleError(f"{' and '.join(names)} are not all inside one another")
 
-    def wanted(present: list[str]) -> list[str]:
+    def wanted(present: Sequence[str]) -> list[str]:
         """The named loops trade places, and the others stay where they are."""
         named = iter(label for label in order if label in present)
         return [next(named) if label in order else label for label in present]
 
     def visit(loop: Loop, facts: Facts) -> Iterable[Stmt]:
-        if loop.label in order:
-            loop = replace(loop, asked=loop.asked | {"reorder"})
-            found = [labels(route) for route in routes(loop)]
-            found = [x for x in found if x[-1] != wanted(x)[-1] and x[0] != wanted(x)[0]]
-            if found:
-                present = max(found, key=len)
-                stmts = _permuted(loop, present, wanted(present), facts, setting)
-                return restored(map_loops(Block(tuple(stmts)), facts, visit).stmts, loop, facts)
-        return [descend(loop, facts, visit)]
+        if loop.label not in order:
+            return [descend(loop, facts, visit)]
+        loop = replace(loop, asked=loop.asked | {"reorder"})
+        ways = {tuple(labels(route)): route for route in routes(loop)}
+        unsorted = [[*x] for x in ways if x[0] != wanted(x)[0] and x[-1] != wanted(x)[-1]]
+        if not unsorted:
+            return [descend(loop, facts, visit)]
+        goal = wanted(present := max(unsorted, key=len))
+        # Where it can, one loop at a time comes to the front, which keeps accumulators few.
+        passed = present[: present.index(goal[0])]
+        if not any(part.results for part in ways[*passed, goal[0]]):
+            present, goal = [*passed, goal[0]], [goal[0], *passed]
+        stmts = _permuted(loop, present, goal, facts, setting)
+        return restored(map_loops(Block(tuple(stmts)), facts, visit).stmts, loop, facts)
 
     return map_loops(block, setting.facts, visit)
 

@@ -18,9 +18,9 @@ from ...arith.facts import Facts
 from ...arith.positions import descend
 from ...arith.prune import prune
 from ...arith.simplify import simplify
-from ...arith.steps import guarded, over, rebound
+from ...arith.steps import guarded, over, rebound, unguarded
 from ...errors import ScheduleError
-from ...ir.expr import ZERO, Expr, Var, by_serial
+from ...ir.expr import ZERO, Expr, Var, all_of, by_serial
 from ...ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Site, Stmt, Store
 from ...ir.walk import (
     accesses,
@@ -108,6 +108,7 @@ def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Sett
     """`shared` has the cells that already hold some of the values that the first part hands on."""
     node, last = route[0], route[-1]
     assert isinstance(last, Loop)
+    frame: Loop | Expr
     site, cells = last.site, dict(shared)
     taken, skipped, condition = _sides(route)
     before, after = list[Stmt](), list[Stmt]()
@@ -120,26 +121,20 @@ def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Sett
     def stores(values: Sequence[Expr], done: Iterable[int]) -> list[Stmt]:
         return [Store(cells[s], (), e, site) for s, e in enumerate(values) if s not in done]
 
-    if isinstance(node, Loop):
-        state: Sequence[Expr] = node.carried
-        before += stores(node.inits, shared)
-        stmts = [
-            *(Load(var, cells[s], (), site) for s, var in enumerate(node.carried)),
-            *taken.stmts,
-        ]
-        plain: Loop | Expr = replace(node, carried=(), inits=(), results=())
-        inside = facts.inside(node)
-    else:
-        state, stmts, plain, inside = (
-            skipped.results,
-            list(taken.stmts),
-            condition,
-            facts.given(condition),
-        )
+    if isinstance(node, If):
+        state, frame, inside = skipped.results, condition, facts.given(condition)
         before += _around(~condition, [*skipped.stmts, *stores(state, shared)])
-    if node is last:
-        assert isinstance(plain, Loop)
-        return Nest(before, [plain], stmts + stores(taken.results, ()), after)
+        stmts = list(taken.stmts)
+    else:
+        state, frame, inside = node.carried, _bare(node), facts.inside(node)
+        before += stores(node.inits, shared)
+        stmts = [Load(var, cells[slot], (), site) for slot, var in enumerate(node.carried)]
+        if node is last:
+            tests, taken = unguarded(node)
+            stmts += (*taken.stmts, *stores(taken.results, ()))
+            body: list[Stmt] = [If(all_of(tests), Block(tuple(stmts)))] if tests else stmts
+            return Nest(before, [_bare(node)], body, after)
+        stmts += taken.stmts
 
     # A value that only passes through the next part shares its cell.
     child, at = route[1], stmts.index(route[1])
@@ -155,8 +150,12 @@ def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Sett
     inner = _opened(route[1:], {s: cells[ours] for s, ours in passed.items()}, inside, setting)
     post = [*inner.after, *stmts[at + 1 :], *stores(taken.results, passed.values())]
     inner = Nest(stmts[:at] + inner.before, inner.loops, inner.body, post)
-    nest = _distributed(plain, inner, facts, inside, setting)
+    nest = _distributed(frame, inner, facts, inside, setting)
     return nest._replace(before=before + nest.before, after=nest.after + after)
+
+
+def _bare(loop: Loop) -> Loop:
+    return replace(loop, carried=(), inits=(), results=())
 
 
 def _sides(route: Route) -> tuple[Block, Block, Expr]:
