@@ -109,7 +109,9 @@ class Interface:
                 self.b.reject(f"a kernel returns at most {MAX_VALUES} numbers; return an array")
             self.b.emit(Return(len(self.results) - 1, tuple(numbers)))
 
-    def finish(self, name: str, file: str, lines: Sequence[int]) -> Translation:
+    def finish(
+        self, name: str, file: str, lines: Sequence[int], functional: bool = False
+    ) -> Translation:
         def mark(stmt: Stmt) -> list[Stmt]:
             if isinstance(stmt, Alloc) and stmt.buffer in self.returned:
                 return [replace(stmt, returned=True)]
@@ -118,7 +120,9 @@ class Interface:
         b = self.b
         body = map_statements(Block(tuple(b.draft.stmts)), mark)
         threads = Var("threads", role="launch", limits=(1, MAX_THREADS))
-        program = Program(name, (*self.inputs, threads), tuple(self.arrays), body)
+        program = Program(
+            name, (*self.inputs, threads), tuple(self.arrays), body, functional=functional
+        )
         watches = list({(id(watch.holder), watch.key): watch for watch in b.watches}.values())
         return Translation(
             program,

@@ -248,6 +248,9 @@ class Program:
     inputs: tuple[Var, ...]  # a scalar each, or an array's address, extents and strides
     arrays: tuple[Array, ...]
     body: Block
+    # Each array is stored to once, element by element, and loads are not to see the stores to
+    # other arrays, even where arguments overlap. Tensor expressions mean this.
+    functional: bool = field(default=False, kw_only=True)
     hopeful: bool = False  # see `Check`
     declined: str = ""  # why the user's schedule does not serve this variant, if it does not
 

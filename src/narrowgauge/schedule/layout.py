@@ -9,6 +9,7 @@ from ..ir.expr import Const, Expr, Op, all_of, maximum, minimum, product, rewrit
 from ..ir.stmt import Array, Buffer, Program, row_major
 from ..ir.types import BOOL
 from ..ir.walk import map_expressions, with_buffers, written_regions
+from .staging import stage_outputs
 
 _SHUFFLED = 4  # up to this stride, vectors are loaded whole and shuffled
 
@@ -40,7 +41,8 @@ def settle_layout(program: Program, launch: Launch) -> Program:
         return e
 
     buffers = {old.buffer: arrays[twin[at]].buffer for at, old in enumerate(program.arrays)}
-    body = map_expressions(with_buffers(program.body, buffers), rewriter(overlap, {}))
+    body = stage_outputs(program.body, buffers) if program.functional else program.body
+    body = map_expressions(with_buffers(body, buffers), rewriter(overlap, {}))
     return replace(program, arrays=tuple(arrays), body=body)
 
 

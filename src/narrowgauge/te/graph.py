@@ -97,7 +97,8 @@ class Graph:
             scope.stage(tensor)
         file = self.origin.site.file
         sites = [item.origin.site for item in (*self.names, self)]
-        return interface.finish(self.name, file, sorted({s.line for s in sites if s.file == file}))
+        lines = sorted({site.line for site in sites if site.file == file})
+        return interface.finish(self.name, file, lines, functional=True)
 
     def _check_bound(self, scope: Scope) -> None:
         for tensor in (*self.arrays, *self.stages):

@@ -6,10 +6,13 @@ import os
 import sys
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
+from .. import intrinsics
 from ..frontend.source import point_at, rejection
 from ..ir.stmt import Site
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (intrinsics.__file__, np.__file__))
 
 
 class Origin(NamedTuple):
@@ -31,9 +34,9 @@ class Origin(NamedTuple):
 
 
 def caller() -> Origin:
-    """The innermost call from outside this package. An operator's stages all have its caller's."""
+    """The user's innermost call. An operator's stages all have the line that called it."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
     file, number = frame.f_code.co_filename, frame.f_lineno
     line = linecache.getline(file, number, frame.f_globals)

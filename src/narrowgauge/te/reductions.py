@@ -68,7 +68,7 @@ def comm_reducer(
     """A reduction by `fcombine(so_far, term)`, from `fidentity(dtype)`. Both may take tuples."""
 
     def reduce(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
-        is_several = isinstance(expr, tuple | list)
+        axes, is_several = _axes(axis), isinstance(expr, tuple | list)
         terms = tuple(map(lift, expr if is_several else [expr]))
         if init is None:
             init = fidentity(*(str(storage(term.type)) for term in terms))
@@ -76,7 +76,7 @@ def comm_reducer(
         def step(*state: Expr) -> Sequence[Any]:
             return fcombine(state, terms) if is_several else [fcombine(*state, *terms)]
 
-        results = _fold(name, _axes(axis), terms, init if is_several else [init], step, where)
+        results = _fold(name, axes, terms, init if is_several else [init], step, where)
         return tuple(results) if is_several else results[0]
 
     return reduce
@@ -84,12 +84,17 @@ def comm_reducer(
 
 def sum(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
     """The sum of `expr` along one or more axes, where `where` holds. Booleans are counted."""
-    return comm_reducer(functions.add, lambda _: 0, "sum")(lift(expr), axis, where, init)
+    return _total("sum", functions.add, 0 if init is None else init, expr, axis, where)
 
 
 def prod(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
     """The product of `expr` along one or more axes, where `where` holds."""
-    return comm_reducer(functions.multiply, lambda _: 1, "prod")(lift(expr), axis, where, init)
+    return _total("prod", functions.multiply, 1 if init is None else init, expr, axis, where)
+
+
+def _total(name: str, combine: Any, init: Any, expr: Any, axis: Any, where: Any) -> Expr:
+    axes, term = _axes(axis), lift(expr)
+    return _fold(name, axes, [term], [init], lambda so_far: [combine(so_far, term)], where)[0]
 
 
 def min(expr: Any, *others: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
@@ -116,7 +121,7 @@ def _min_or_max(
         expr = better(expr, other)
     if others:
         return expr
-    term, axes = lift(expr), _axes(axis)
+    axes, term = _axes(axis), lift(expr)
 
     def fold(inits: Sequence[Any], step: Callable[..., Sequence[Any]]) -> list[Expr]:
         return _fold(name, axes, [term], inits, step, where)
@@ -141,20 +146,20 @@ def _min_or_max(
 
 def argmin(expr: Any, axis: Any, where: Any = None) -> Expr:
     """The value of `axis` at the first of the least values, or at the first NaN."""
-    return _position("argmin", lambda term, best: term < best, lift(expr), axis, where)
+    return _position("argmin", lambda term, best: term < best, expr, axis, where)
 
 
 def argmax(expr: Any, axis: Any, where: Any = None) -> Expr:
     """The value of `axis` at the first of the greatest values, or at the first NaN."""
-    return _position("argmax", lambda term, best: term > best, lift(expr), axis, where)
+    return _position("argmax", lambda term, best: term > best, expr, axis, where)
 
 
 def _position(
-    name: str, beats: Callable[[Expr, Expr], Expr], term: Expr, axis: Any, where: Any
+    name: str, beats: Callable[[Expr, Expr], Expr], expr: Any, axis: Any, where: Any
 ) -> Expr:
     if len(axes := _axes(axis)) != 1:
         reject(f"`{name}` takes one axis; reduce along a flat one, and split it with `divmod`")
-    (k,) = axes
+    (k,), term = axes, lift(expr)
 
     def step(best: Expr, at: Expr, nan_at: Expr, found: Expr) -> list[Any]:
         wins = beats(term, best) if where is None else ~found | beats(term, best)
