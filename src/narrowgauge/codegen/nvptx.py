@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..ir.expr import Expr, Var
+from ..ir.expr import Const, Expr, Op, Var
 from ..ir.stmt import Alloc, Barrier, Buffer, Check, Load, Loop, Stmt, Store
 from ..ir.types import INT64, integer
 from ..ir.walk import find, written_regions
@@ -25,6 +25,7 @@ def _i32(number: int) -> Value:
 def kernel_function(module: Module, number: int, words: int, threads: int) -> Function:
     parameter = f"ptr byval([{words} x i64]) align 8 %record"
     attributes = f'convergent "nvvm.maxntid"="{threads}"'
+    attributes += ' "nvvm.minctasm"="1"' * (threads > 512)  # or ptxas spills, to fit two blocks
     return module.function(f"kernel{number}", parameter, attributes, "ptx_kernel void")
 
 
@@ -80,7 +81,9 @@ class KernelBody(Body):
         self.sequence(loop.body.stmts)
 
     def is_worth_unrolling(self, loop: Loop) -> bool:
-        return True
+        """Whether a loop has few loads under way, and is not known to be short."""
+        is_capped = isinstance(loop.stop, Op) and loop.stop.name == "min"
+        return isinstance(loop.stop, Const) or (not is_capped and len(find([loop], Load)) < 4)
 
     def offset(self, e: Expr) -> Value:
         """Computed in its own width, which is quicker here, and then extended."""

@@ -22,11 +22,13 @@ def atomically(scatter: Scatter, facts: Facts) -> Stmt | None:
         return None
 
     def rule(stmt: Stmt) -> list[Stmt]:
+        if isinstance(stmt, Loop):  # additions may meet in any order
+            return [replace(stmt, promised=True)]
         if isinstance(stmt, Store):
             return [replace(stmt, value=terms[stmt], adds=True)]
         return [] if isinstance(stmt, Load) and stmt.buffer is table else [stmt]
 
-    loop = replace(loop, body=map_statements(loop.body, rule))
+    loop = replace(loop, body=map_statements(loop.body, rule), promised=True)
     return remark(over(loop, loop.start, loop.end, ()), f"adds to `{table.name}` atomically")
 
 

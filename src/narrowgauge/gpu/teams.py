@@ -186,7 +186,8 @@ def dealt(
         count = total // (size * len(turns))
         out.append(main := sweep(count, state, turns))
         state, done = main.results, count * size * len(turns)
-    rest = sweep(ceildiv(total - done - member, size), state, [(done + k * size + member, body)])
+    left = ceildiv(total - done - member, size)
+    rest = sweep(minimum(left, len(turns)) if out else left, state, [(done + k * size + member, body)])
     remarks = described(loops, "shared among threads").remarks
     return [*out, replace(rest, remarks=remarks)], rest.results
 
