@@ -25,11 +25,10 @@ _MOST_THREADS, _STACK, _CONTEXT = 1024, 1 << 16, 8192  # a context is glibc's uc
 _LINK, _STACK_START, _STACK_SIZE = 1, 2, 4  # its words
 _RUNNABLE, _WAITING, _DONE = range(3)
 _MISALIGNED, _DEADLOCK, _BAD_GRID = 716, 719, 1  # as CUDA numbers such errors
-_LOW = 0xFFFFFFFF
 
 # The words of the harness's state, and of each thread's
 BLOCK, THREAD, KERNEL, RECORD, ERROR, THREADS, SIZE = range(7)
-STATE, FIRST, COUNT, GIVEN, SHOWN, PRESENT, _OWN_WORDS = range(7)
+STATE, FIRST, COUNT, GIVEN, SHOWN, PRESENT = range(6)
 _EACH = 64 + _CONTEXT + _STACK
 
 
@@ -42,7 +41,7 @@ def _switch(c, old, new):
 
 
 def _meet(c, first, count, value):
-    """Waits for the group's threads that have not ended. Gives a bit mask or count of them."""
+    """Waits for the group's threads that have not ended. Gives their number."""
     own = _thread(c, c.address("state")[THREAD])
     own[STATE], own[FIRST], own[COUNT], own[GIVEN] = _WAITING, first, count, value
     _switch(c, own, _thread(c, _MOST_THREADS))
@@ -71,7 +70,7 @@ def _start(c):
     state = c.address("state")
     c.call(state[KERNEL], state[RECORD])
     own = _thread(c, state[THREAD])
-    own[STATE], own[SHOWN] = _DONE, 0x7F7F7F7F
+    own[STATE], own[GIVEN] = _DONE, 0x7F7F7F7F  # what a shuffle will find
 
 
 def _release(c, threads):
@@ -86,9 +85,10 @@ def _release(c, threads):
                 present.value += is_here
                 absent.value += is_here.is_(0) & other[STATE].is_not(_DONE)
             with c.when(absent.value.is_(0)):
-                with c.count(count) as at, c.when((other := _thread(c, first + at))[STATE].is_(1)):
-                    other[STATE], other[SHOWN] = _RUNNABLE, other[GIVEN]
-                    other[PRESENT] = present.value
+                with c.count(count) as at:
+                    other = _thread(c, first + at)
+                    other[STATE] = c.choose(other[STATE].is_(_DONE), _DONE, _RUNNABLE)
+                    other[SHOWN], other[PRESENT] = other[GIVEN], present.value
                 c.give(1)
     return 0
 

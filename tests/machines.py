@@ -1,7 +1,8 @@
-"""Targets that exist only for the tests. All of them run on this processor."""
+"""Targets for the tests. All but `cuda` run on this processor."""
 
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from emulator import Emulator
 
@@ -30,3 +31,8 @@ EMULATED_CRAMPED = replace(
 )
 for _target in (EMULATED, EMULATED_EAGER, EMULATED_CRAMPED):
     DEVICES[_target.name] = cache(partial(Emulator, _target))
+GPUS = {target: target.name for target in (EMULATED, EMULATED_EAGER, EMULATED_CRAMPED)}
+
+HAS_CUDA = Path("/dev/nvidiactl").exists()
+if HAS_CUDA:
+    GPUS |= {replace(t, name="cuda"): name.replace("emulated", "cuda") for t, name in GPUS.items()}

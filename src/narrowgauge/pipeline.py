@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from .arith.facts import Facts
@@ -93,8 +92,8 @@ def compile_variant(
             observer(name, program)
 
     program = source
-    scheduler = schedule_for_gpu if options.target.gpu else partial(schedule, steps=options.steps)
-    for name, program in scheduler(source, launch, options.strict, hopeful):
+    scheduler = schedule_for_gpu if options.target.gpu else schedule
+    for name, program in scheduler(source, launch, options.strict, hopeful, options.steps):
         record(name, program)
     for name, program in lower(program, launch, options.min_bits):  # noqa: B020
         record(name, program)

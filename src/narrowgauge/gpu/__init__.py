@@ -3,7 +3,7 @@
 What comes out is a program for the host, in which each loop over `blockIdx.x` is a launch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -15,14 +15,12 @@ from ..arith.steps import band
 from ..ir.expr import product
 from ..ir.stmt import Alloc, Block, Loop, Program, Return, Stmt, Store
 from ..ir.walk import find
-from ..schedule import Stages, prove
+from ..schedule import Stages, Step, arrange
 from ..schedule.cost import iterations, trip_estimate
 from ..schedule.dependence import mark_independent
-from ..schedule.hope import hope
 from ..schedule.order import collapse
 from ..schedule.private import map_scatters
-from ..schedule.specialise import specialise
-from ..schedule.unflatten import unflatten
+from ..schedule.trim import fit_to_cpu
 from .bands import spread
 from .finish import finish_launches
 from .grid import Place, only_if, runs
@@ -34,13 +32,14 @@ from .totals import in_one_block, in_two_stages
 _ONE_BLOCK = 1 << 13  # iterations that a single block does sooner than a launch of their own
 
 
-def schedule_for_gpu(program: Program, launch: Launch, strict: bool, hopeful: bool) -> Stages:
-    facts = Facts(launch)
-    size = iterations(program.body.stmts, Facts(launch.trial(guarded=False)))
-    yield "prove", (program := prove(specialise(program, facts, size >= launch.target.hot), launch))
-    yield "unflatten", (program := replace(program, body=unflatten(program.body, facts)))
-    if hopeful:
-        yield "hope", (program := hope(program, facts))
+def schedule_for_gpu(
+    source: Program, launch: Launch, strict: bool, hopeful: bool, steps: Sequence[Step] = ()
+) -> Stages:
+    facts, stages = Facts(launch), arrange(source, launch, strict, hopeful, steps)
+    yield from stages.items()
+    program = [*stages.values()][-1]
+    if "steps" in stages:
+        yield "trim", (program := replace(program, body=fit_to_cpu(program.body, facts)))
     body = map_scatters(mark_independent(program.body, facts, strict), facts, strict, atomically)
     body = collapse(mark_independent(body, facts, strict), facts)
     yield "plan", (program := replace(program, body=body))

@@ -187,7 +187,9 @@ def dealt(
         out.append(main := sweep(count, state, turns))
         state, done = main.results, count * size * len(turns)
     left = ceildiv(total - done - member, size)
-    rest = sweep(minimum(left, len(turns)) if out else left, state, [(done + k * size + member, body)])
+    rest = sweep(
+        minimum(left, len(turns)) if out else left, state, [(done + k * size + member, body)]
+    )
     remarks = described(loops, "shared among threads").remarks
     return [*out, replace(rest, remarks=remarks)], rest.results
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from ..arith.steps import fresh
 from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, maximum, minimum
-from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Load, Loop, Stmt, Store
-from ..ir.walk import find
+from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, Load, Loop, Stmt, Store
+from ..ir.walk import bind, find
 from ..schedule.dependence import examined
 from ..schedule.reductions import in_parts
 from ..schedule.threads import merged_parts, slot_dtype
-from .grid import Digits, Place, described, launch, only_if, points, ranked, runs
+from .grid import Digits, Place, described, launch, only_if, points, ranked
 from .teams import Team, dealt, gathered, in_teams, shared_band
 
 _SHARE = 16  # iterations for each thread, before there are more blocks
@@ -22,7 +22,6 @@ def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
     if slots is None:
         return None
     loops, threads, site = shared_band(loop), place.gpu.threads, loop.site
-    place = place.at(place.facts.given(runs(loops)))
     body = loops[-1].body if place.hopeful else ranked(ranked(loops[-1].body, loops), ())
     most = Const(min(_MOST_BLOCKS, place.gpu.blocks))
     digits = Digits(place.facts)
@@ -41,9 +40,8 @@ def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
     assert isinstance(merging, Loop)
     merging = examined(merging, place.facts, strict=False)
     second = (not merging.obstacle and in_one_block(merging, threads, place)) or [merging]
-    stmts = (*digits.stmts, *(Alloc.own(slot, site) for slot in slots), first, *second)
-    done = Block(stmts, results[: len(whole.results)])
-    return [If(runs(loops), done, Block((), whole.inits), whole.results)]
+    allocs, totals = (Alloc.own(slot, site) for slot in slots), results[: len(whole.results)]
+    return [*digits.stmts, *allocs, first, *second, *bind(whole.results, totals)]
 
 
 def in_one_block(loop: Loop, threads: int, place: Place) -> list[Stmt] | None:

@@ -10,10 +10,9 @@ def run_of_lanes(test: Op, target: Target) -> Expr | None:
     """An equal mask, if `test` splits the lanes in two and would fill several registers."""
     lanes = test.lanes
     is_dear = target.masks and 4 * lanes > target.vector_bytes
-    if not is_dear or test.name not in ("lt", "le") or not is_index(test):
+    if not is_dear or not is_index(test) or not (margin := Poly.margin(test)):
         return None
-    a, b = test.args
-    step, rest = (Poly.of(b) - a - int(test.name == "lt")).factor(iota(lanes))
+    step, rest = margin.factor(iota(lanes))
     if step.constant not in (1, -1) or rest.expr.lanes > 1:
         return None
     # rest - lane >= 0 holds in the first rest + 1 lanes, and rest + lane >= 0 fails in -rest.
