@@ -306,6 +306,7 @@ def test_division_and_remainders():
         (te.floormod, operator.mod),
         (te.truncdiv, lambda a, b: np.trunc(a / b)),
         (te.truncmod, np.fmod),
+        (lambda a, b: te.div(te.div(a, b), 2.0), lambda a, b: np.trunc(a / b) / 2),
         (te.ceildiv, lambda a, b: np.ceil(a / b)),
         (lambda a, _: te.ceildiv(a, 4), lambda a, _: np.ceil(a / 4)),
         (operator.truediv, operator.truediv),
@@ -327,7 +328,7 @@ OTHERS = {
 def test_mathematics():
     names = """abs sign exp exp2 expm1 sqrt rsqrt log log2 log10 log1p sin cos tan sinh cosh tanh
         asin acos atan asinh acosh atanh erf sigmoid floor ceil trunc round nearbyint isnan isinf
-        isfinite atan2 fmod hypot copysign power""".split()
+        isfinite atan2 fmod hypot copysign power logaddexp""".split()
     x = np.array([-2.5, -0.5, 0, 0.3, 1.5, 9, np.inf, np.nan], "float32")
     a = te.placeholder(n)
     theirs = [OTHERS.get(name) or getattr(np, NUMPY_NAMES.get(name, name)) for name in names]

@@ -15,12 +15,12 @@ from .origin import reject
 
 __all__ = [
     "abs", "acos", "acosh", "add", "all", "any", "asin", "asinh", "atan", "atan2", "atanh", "ceil",
-    "ceildiv", "clip", "const", "copysign", "cos", "cosh", "divide", "erf", "exp", "exp2", "expm1",
-    "floor", "floordiv", "floormod", "fmod", "hypot", "if_then_else", "indexdiv", "indexmod",
-    "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10", "max_value", "maximum",
-    "min_value", "minimum", "multiply", "nearbyint", "popcount", "power", "round", "rsqrt",
-    "sigmoid", "sign", "sin", "sinh", "sqrt", "subtract", "tan", "tanh", "trunc", "truncdiv",
-    "truncmod",
+    "ceildiv", "clip", "const", "copysign", "cos", "cosh", "div", "divide", "erf", "exp", "exp2",
+    "expm1", "floor", "floordiv", "floormod", "fmod", "hypot", "if_then_else", "indexdiv",
+    "indexmod", "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10", "logaddexp",
+    "max_value", "maximum", "min_value", "minimum", "multiply", "nearbyint", "popcount", "power",
+    "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "subtract", "tan", "tanh", "trunc",
+    "truncdiv", "truncmod",
 ]  # fmt: skip
 
 
@@ -100,7 +100,7 @@ asinh, acosh, atanh = map(_function, (np.arcsinh, np.arccosh, np.arctanh))
 floor, ceil, trunc, nearbyint = map(_function, (np.floor, np.ceil, np.trunc, np.rint))
 fmod, hypot, copysign = map(_function, (np.fmod, np.hypot, np.copysign))
 isnan, isinf, isfinite = map(_function, (np.isnan, np.isinf, np.isfinite))
-popcount = _function(np.bitwise_count)
+popcount, logaddexp = map(_function, (np.bitwise_count, np.logaddexp))
 erf = _function(math.erf, like=np.exp)
 
 
@@ -135,6 +135,15 @@ def _is_positive(e: Expr) -> bool:
 def truncdiv(a: Any, b: Any) -> Any:
     """The quotient, rounded towards zero as in C."""
     return elementwise("truncdiv", lambda a, b: a // b + _rounds_down(a, b), a, b)
+
+
+def div(a: Any, b: Any) -> Any:
+    """C's `/`: `truncdiv` of integers, and true division of floats."""
+
+    def quotient(a: Expr, b: Expr) -> Expr:
+        return a / b if a.type.is_float or b.type.is_float else truncdiv(a, b)
+
+    return elementwise("div", quotient, a, b)
 
 
 def truncmod(a: Any, b: Any) -> Any:

@@ -128,13 +128,12 @@ def _min_or_max(
 
     if init is not None:
         return fold([init], lambda best: [better(best, term)])[0]
-    worst = math.inf if name == "min" else -math.inf
     if _has_every_point(axes, where):
         # An exact integer may lie beyond its dtype, so no constant is sure to lose to it.
-        start = worst if term.type.is_float else _first(term, axes)
-        (best,) = fold([start], lambda best: [better(best, term)])
+        (best,) = fold([_first(term, axes)], lambda best: [better(best, term)])
         return _unless_empty(name, _are_not_empty(axes), best)
     if term.type.is_float:
+        worst = math.inf if name == "min" else -math.inf
         best, found = fold([worst, False], lambda best, _: [better(best, term), True])
     else:
         best, found = fold(

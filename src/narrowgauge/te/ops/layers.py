@@ -99,8 +99,8 @@ def _below_the_top(x: Tensor, axis: Axes, name: str) -> Callable[[Sequence[Expr]
 def softmax(x: Tensor, axis: Axes = -1, name: str = "softmax") -> Tensor:
     shifted = _below_the_top(x, axis, name)
     e = stage(x.shape, lambda *i: te.exp(shifted(i)), f"{name}_exp")
-    summed = _statistic(x, axis, f"{name}_sum", lambda i, ks: reductions.sum(e[i], ks))
-    return stage(x.shape, lambda *i: (e[i] / summed(i)).converted(None, x.type), name)
+    scale = _statistic(x, axis, f"{name}_scale", lambda i, ks: 1 / reductions.sum(e[i], ks))
+    return stage(x.shape, lambda *i: (e[i] * scale(i)).converted(None, x.type), name)
 
 
 def log_softmax(x: Tensor, axis: Axes = -1, name: str = "log_softmax") -> Tensor:
