@@ -12,7 +12,7 @@ import traceback
 from typing import NamedTuple
 
 import numpy as np
-from machines import CPU, EAGER, PLAIN, TINY
+from machines import CPU, EAGER, EMULATED_EAGER, PLAIN, TINY
 from reference import Reference, compare, define, fenced
 
 import narrowgauge as ng
@@ -328,7 +328,7 @@ def _function(header, lines):
 def check(seed, launches=4):
     """Compares one graph with Python. Gives the error of each launch, or None."""
     rng = random.Random(-seed)
-    target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY])
+    target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY, EMULATED_EAGER])
     graph = Graph(seed, target.word)
     kernel = te.kernel(graph.tensors, target=target, min_bits=rng.choice([None, *target.widths]))
     errors = []

@@ -22,7 +22,7 @@ from ..pipeline import Options, compiling
 from .dtypes import storage
 from .nodes import Expr, Var, lift
 from .origin import caller
-from .tensors import Tensor
+from .tensors import Tensor, checked_name
 from .translate import Scope
 
 Argument = Tensor | Var
@@ -62,7 +62,7 @@ class Graph:
         for tensor in needed:
             if tensor not in self.names:
                 origin.reject(f"the placeholder `{tensor.name}` is read, so add it to the list")
-        self.name = _identifier(name or self.names[outputs[-1]])
+        self.name = self.names[outputs[-1]] if name is None else _identifier(checked_name(name))
         self.declared: dict[str, Kind] | None = {self.names[a]: _kind(a) for a in arguments}
         either = inspect.Parameter.POSITIONAL_OR_KEYWORD
         self.signature = inspect.Signature(

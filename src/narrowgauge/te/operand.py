@@ -74,8 +74,13 @@ class Operand(Symbolic):
             "`~`, `te.min` and `te.max`"
         )
 
+    def __matmul__(self, other: Any) -> NoReturn:
+        reject("`@` is not supported; use `te.ops.matmul`")
+
     def __index__(self) -> NoReturn:
         reject(
             f"`{self}` is not a Python number; convert it with `.astype`, call `te.exp` for "
             "`math.exp`, loop with `te.reduce_axis`, and look values up in a placeholder"
         )
+
+    __round__ = __index__

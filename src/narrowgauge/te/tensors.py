@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ..ir.signature import MAX_RANK
-from ..ir.types import INT, Type
+from ..ir.types import FLOAT32, INT, Type
 from .dtypes import declared, storage
 from .nodes import (
     Constant,
@@ -134,13 +136,13 @@ def as_extent(value: Any) -> Extent:
 
 
 def as_shape(shape: Any) -> tuple[Extent, ...]:
-    extents = tuple(map(as_extent, shape if isinstance(shape, Sequence) else [shape]))
+    extents = tuple(map(as_extent, shape if isinstance(shape, Sequence | np.ndarray) else [shape]))
     if len(extents) > MAX_RANK:
         reject(f"a tensor has at most {MAX_RANK} axes")
     return extents
 
 
-def _name(name: Any) -> str:
+def checked_name(name: Any) -> str:
     if not isinstance(name, str) or not name:
         reject(f"a name must be a string with something in it, not {name!r}")
     return name
@@ -149,14 +151,14 @@ def _name(name: Any) -> str:
 def var(name: str = "n", dtype: Any = "int64") -> Var:
     """A number that comes from an argument's shape, or is an argument itself."""
     holds = declared(dtype)
-    return Var(holds.value, (), _name(name), holds, False, caller())
+    return Var(holds.value, (), checked_name(name), holds, False, caller())
 
 
 def size_var(name: str = "n", dtype: Any = "int64") -> Var:
     """An integer `var` that cannot be negative."""
     if not (holds := declared(dtype)).is_int:
         reject(f"a size needs an integer dtype, not {holds}")
-    return Var(INT, (), _name(name), holds, True, caller())
+    return Var(INT, (), checked_name(name), holds, True, caller())
 
 
 def reduce_axis(dom: Sequence[Any], name: str = "k") -> ReduceAxis:
@@ -164,12 +166,14 @@ def reduce_axis(dom: Sequence[Any], name: str = "k") -> ReduceAxis:
     if not isinstance(dom, Sequence) or len(dom) != 2:
         reject("an axis is given by its two ends, as in `te.reduce_axis((0, n))`")
     start, stop = (integer(end, "the end of an axis") for end in dom)
-    return ReduceAxis(INT, (), _name(name), start, stop)
+    return ReduceAxis(INT, (), checked_name(name), start, stop)
 
 
-def placeholder(shape: Any, dtype: Any = "float32", name: str = "placeholder") -> Tensor:
-    """An array that the kernel is given to read."""
-    return Tensor(_name(name), as_shape(shape), declared(dtype), caller())
+def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
+    """An array that the kernel is given to read. It is `float32` by default."""
+    return Tensor(
+        checked_name(name), as_shape(shape), FLOAT32 if dtype is None else declared(dtype), caller()
+    )
 
 
 def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Any:
@@ -181,7 +185,7 @@ def stage(
     shape: Any, function: Callable[..., Any], name: str, requirements: Iterable[Requirement] = ()
 ) -> Any:
     """`compute`, with conditions on shapes for each launch to check."""
-    shape, origin, name = as_shape(shape), caller(), _name(name)
+    shape, origin, name = as_shape(shape), caller(), checked_name(name)
     axes = tuple(Variable(INT, (), index) for index in _index_names(function, len(shape)))
     pending = tuple(requirements)
 
