@@ -136,6 +136,7 @@ _FUNCTIONS = {
     "launch": _launch,
     "check_alignment": _check_alignment,
     "gpu.read.ptx.sreg.tid.x": lambda c: c.address("state")[THREAD],
+    "gpu.read.ptx.sreg.ctaid.y": lambda c: 0,
     "gpu.read.ptx.sreg.ctaid.x": lambda c: c.address("state")[BLOCK],
     "gpu.bar.warp.sync": lambda c, mask: c.call("in_warp", mask, 0),
     "gpu.vote.ballot.sync": lambda c, mask, vote: c.call("in_warp", mask, 0),
@@ -153,7 +154,7 @@ def _harness():
     module.declarations["state"] = "@state = global [8 x i64] zeroinitializer"
     for name, write in _FUNCTIONS.items():
         define(module, name, write)
-    jit = llvm.create_lljit_compiler(machine(_HOST))
+    jit = llvm.create_lljit_compiler(machine(_HOST), use_jit_link=True)
     builder = llvm.JITLibraryBuilder().add_object_img(to_object(str(module), _HOST, effort=0))
     library = builder.add_current_process().export_symbol("state").export_symbol("launch")
     library = library.link(jit, "harness")

@@ -50,7 +50,7 @@ class Expressions:
                 self.known[e, INT64] = self.as_type(e, INT64)
         return self.known[e, INT64]
 
-    def from_thread(self, value: Value, group: int, keep: int, flip: int) -> Value:
+    def from_thread(self, value: Value, group: int, keep: int, flip: int, scale: int) -> Value:
         """Outside a GPU's kernel, a value is the same for all of its threads."""
         return value
 

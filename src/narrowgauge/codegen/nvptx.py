@@ -1,13 +1,14 @@
 """A GPU kernel's body in LLVM, with NVIDIA's intrinsics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..ir.expr import Const, Expr, Op, Var
 from ..ir.stmt import Alloc, Barrier, Buffer, Check, Load, Loop, Stmt, Store
-from ..ir.types import INT64, integer
-from ..ir.walk import find, written_regions
+from ..ir.types import FLOAT32, INT64, integer
+from ..ir.walk import blocks, find, written_regions
 from . import abi
-from .conversions import convert
+from .conversions import constant, convert
 from .machine import LIBDEVICE
 from .memory import ATOMICALLY, Access
 from .statements import Body, Unit
@@ -72,6 +73,8 @@ class KernelBody(Body):
     def stmt(self, stmt: Stmt) -> None:
         if isinstance(stmt, Barrier):
             return self.barrier(stmt.threads)
+        if isinstance(stmt, Store) and stmt.adds and stmt.buffer.dtype == FLOAT32:
+            return self.add_float(self.access(stmt), self.get(stmt.value))
         super().stmt(stmt)
 
     def in_parallel(self, loop: Loop) -> None:
@@ -80,10 +83,13 @@ class KernelBody(Body):
         self.is_in_a_block = loop.axis == "blockIdx.x"
         self.sequence(loop.body.stmts)
 
-    def is_worth_unrolling(self, loop: Loop) -> bool:
-        """Whether a loop has few loads under way, and is not known to be short."""
+    def unrolling(self, loop: Loop) -> str:
+        """LLVM may decide for a loop that has few loads under way, unless it is a short tail."""
+        stmts = loop.body.stmts
+        if isinstance(loop.stop, Const) and loop.stop.value <= 16 and not any(map(blocks, stmts)):
+            return "full"
         is_capped = isinstance(loop.stop, Op) and loop.stop.name == "min"
-        return isinstance(loop.stop, Const) or (not is_capped and len(find([loop], Load)) < 4)
+        return "disable" if is_capped or len(find(stmts, Load)) >= 4 else ""
 
     def offset(self, e: Expr) -> Value:
         """Computed in its own width, which is quicker here, and then extended."""
@@ -98,7 +104,48 @@ class KernelBody(Body):
         promises = self.unit.aliasing[stmt.buffer.region]
         if stmt.buffer in self.arguments and stmt.buffer.region not in self.written:
             promises += f", !invariant.load {self.f.module.nothing}"
+        if isinstance(stmt, Store) and stmt.value.type.is_float and stmt.buffer.unit == 1:
+            stmt = replace(stmt, value=self.disguised(stmt.value))
         return Access(self, stmt, None, promises)
+
+    def disguised(self, e: Expr) -> Var:
+        """A float's bits, in a register that the assembler cannot trace back to it.
+
+        Asked to store the low byte of a float, ptxas 13.0 converts its value to a byte instead.
+        """
+        bits = Var("bits", integer(e.type.bits))
+        zero = convert(self.f, self.register("ctaid.y"), _I32, bits.type)
+        self.known[bits] = self.f.binary(
+            "xor", self.f.cast("bitcast", self.get(e), zero.scalar), zero
+        )
+        return bits
+
+    def add_float(self, access: Access, term: Value) -> None:
+        """The native addition flushes subnormals, which only a tiny term can meet or make."""
+        f = self.f
+
+        def natively() -> list[Value]:
+            access.store()
+            return []
+
+        def by_swapping() -> list[Value]:
+            again, swap, done = (f.name(label) for label in ("again", "swap", "done"))
+            f.jump(again)
+            f.start(again)
+            old = f.load(_i32(0), access.base, "volatile ", 4)
+            new = f.cast("bitcast", f.binary("fadd", f.cast("bitcast", old, "float"), term), "i32")
+            f.branch(f.compare("icmp eq", old, new), done, swap)
+            f.start(swap)
+            swapped = f"cmpxchg {access.base}, {old}, {new} {ATOMICALLY} monotonic"
+            both = f.let(swapped, Value("", "{i32, i1}"))
+            f.branch(f.let(f"extractvalue {both}, 1", TRUE), done, again)
+            f.start(done)
+            return []
+
+        tiny = constant(Const(2.0**-100, FLOAT32), 1)
+        f.either(
+            f.compare("fcmp olt", f.intrinsic("fabs", term), tiny), by_swapping, natively, rare=True
+        )
 
     def allocate(self, alloc: Alloc) -> Value:
         if not self.is_in_a_block:
@@ -141,9 +188,9 @@ class KernelBody(Body):
     def wait(self) -> None:
         self.f.call("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, _i32(0))
 
-    def from_thread(self, value: Value, group: int, keep: int, flip: int) -> Value:
+    def from_thread(self, value: Value, group: int, keep: int, flip: int, scale: int) -> Value:
         f = self.f
-        source = f.binary("xor", f.binary("and", self.thread, keep), flip)
+        source = f.binary("mul", f.binary("xor", f.binary("and", self.thread, keep), flip), scale)
         if group > _WARP:
             unit = f"[{words_of([value])} x i64]"
             if unit not in self.exchanges:

@@ -29,7 +29,6 @@ class Unit:
     def __init__(self, module: Module, program: Program, strict: bool, attributes: str) -> None:
         self.module, self.strict, self.attributes = module, strict, attributes
         self.hopeful = program.hopeful
-        self.rolled = module.node('!{!"llvm.loop.unroll.disable"}')
         domain = module.node("distinct !{!self}")
         regions = dict.fromkeys(access.buffer.region for access in accesses(program.body.stmts))
         scopes = {region: module.node(f"distinct !{{!self, {domain}}}") for region in regions}
@@ -235,8 +234,9 @@ class Body(Expressions):
             f.close_phi(phi, value)
         self.mask, last = outer, f.label
         f.branch(f.binary("and", is_before_the_end(following), f.any(going)), head, after)
-        if not self.is_worth_unrolling(loop):
-            f.annotate(f", !llvm.loop {f.module.node(f'distinct !{{!self, {self.unit.rolled}}}')}")
+        if how := self.unrolling(loop):
+            hint = f.module.node(f'!{{!"llvm.loop.unroll.{how}"}}')
+            f.annotate(f", !llvm.loop {f.module.node(f'distinct !{{!self, {hint}}}')}")
         f.start(after)
         return [f.phi([(a, before), (b, last)]) for a, b in zip(inits, updates, strict=True)]
 
@@ -286,8 +286,9 @@ class Body(Expressions):
     def free(self, address: Value) -> None:
         self.f.call("free", VOID, address)
 
-    def is_worth_unrolling(self, loop: Loop) -> bool:
-        """Whether a loop is scalar, and so small that counting is much of its work."""
+    def unrolling(self, loop: Loop) -> str:
+        """LLVM may decide only for a scalar loop so small that counting is much of its work."""
         stmts = loop.body.stmts
         is_scalar = all(lanes_of(access) == 1 for access in accesses(stmts))
-        return loop.counted and len(stmts) <= 6 and is_scalar and not find(stmts, Loop)
+        is_tight = loop.counted and len(stmts) <= 6 and is_scalar and not find(stmts, Loop)
+        return "" if is_tight else "disable"

@@ -4,22 +4,26 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..ir.expr import product
+from ..arith.facts import Facts
+from ..ir.expr import Expr, is_index, maximum, product
 from ..ir.stmt import Alloc, Block, Check, Loop, Store
 from ..ir.walk import accesses, find, walk
 from ..schedule.cost import operations, trip_estimate
 from ..schedule.patterns import DEPTH, reuse, shares_rows, vector_cost
 from ..schedule.vectors import varying
 from . import staging
-from .grid import Place, points, ranked
+from .grid import Place, may_repeat, points, ranked
 from .runs import Run
-from .teams import in_teams, is_shared, shared_band, shared_loops
-from .tiles import Cut, in_tiles, may_repeat
+from .shares import is_shared, shared_band
+from .teams import in_teams, shared_loops
+from .tiles import Cut, in_tiles
 
 _LIGHT = 160  # operations in a body that is worth copying
-_TEAMS = (8, 32, 128, 512)
-_SHARE = 16  # iterations for each member, before a team grows
+_TEAMS = (8, 32, 128, 256, 512, 1024)
+# Iterations for each member, before a team grows. Several passes need their row to stay at hand.
+_SHARE, _SHARE_OF_ONE_PASS = 16, 64
 _LARGEST_BLOCK = 1024
+_TURNED = ((32, 128), (32, 32), (16, 64), (64, 16), (8, 128), (128, 8))  # rows, columns
 
 
 def spread(loops: Sequence[Loop], body: Block, place: Place) -> Loop:
@@ -50,11 +54,9 @@ def _team(
     for loop in loops:
         facts = facts.inside(loop)
     bands = [shared_band(loop) for loop in inner]
-    length = max(
-        (product(trip_estimate(loop, facts) for loop in band) for band in bands),
-        key=facts.launch.value,
-    )
     total = product(trip_estimate(loop, place.facts) for loop in loops)
+    lengths = (product(_length(loop, total, facts) for loop in band) for band in bands)
+    length = max(lengths, key=facts.launch.value)
 
     def is_too_small(size: int) -> bool:
         return place.when((total * size < gpu.resident) & (length >= 4 * size))
@@ -63,7 +65,8 @@ def _team(
     if 1.5 * shared_cost < _cost(walking, body):
         if not place.when(length >= _TEAMS[0]):
             return None
-        roomy = (n for n in _TEAMS if not place.when(length > _SHARE * n) and not is_too_small(n))
+        share = _SHARE if inner[1:] or not is_index(inner[0].trips) else _SHARE_OF_ONE_PASS
+        roomy = (n for n in _TEAMS if not place.when(length > share * n) and not is_too_small(n))
         return next(roomy, _TEAMS[-1]), 1
     # Teams that lie between others share barriers with them, so all must run alike.
     is_straight = all(is_shared(s) or not find([s], Loop) for s in body.stmts) and all(
@@ -74,6 +77,15 @@ def _team(
         return None
     size = next((n for n in (8, 32) if not is_too_small(2 * n)), 128)
     return size, min(gpu.warp, _LARGEST_BLOCK // size)
+
+
+def _length(loop: Loop, rows: Expr, facts: Facts) -> Expr:
+    """A guess at a trip count. Where data decide it, `rows` such loops likely share an axis."""
+    for access in accesses([loop]) if not is_index(loop.trips) else ():
+        for at, extent in zip(access.index, access.buffer.shape or (), strict=False):
+            if loop.var in at.free:
+                return extent // maximum(rows, 1)
+    return trip_estimate(loop, facts)
 
 
 def _is_alike_along(loop: Loop, body: Block) -> bool:
@@ -118,7 +130,7 @@ def _as_a_product(loops: Sequence[Loop], walking: Loop, body: Block, place: Plac
     for each in (8, 4)[sums > 1 :]:
         side = apart * each
         sides = staging.Side(shared.var, side, apart), staging.Side(walking.var, side, apart)
-        if sums <= 2 and (stage := staging.of_a_product(*sides, body, threads)):
+        if sums <= 2 and (stage := staging.of_a_product(*sides, 64 // each, body, threads)):
             fits = (shared.trips >= side) & (walking.trips >= side)
             if place.when(fits & (total >= 16 * resident) if each == 8 else fits):
                 cuts |= {loop: Cut(loop, apart, each) for loop in (shared, walking)}
@@ -149,12 +161,15 @@ def _one_by_one(loops: Sequence[Loop], walking: Loop, body: Block, place: Place)
     is_light = not find(body.stmts, Loop) and operations(list(walk(body.stmts))) <= _LIGHT
     if not is_light or not place.when(points(loops) >= gpu.resident):
         return tiled("on threads")
-    area = 4 * gpu.threads
     for across in reversed(others) if may_repeat(body) else ():
-        for rows, columns in ((n, area // n) for n in (32, 16, 64, 8, 128)):
+        for rows, columns in _TURNED:
             stage = staging.transposed(across, walking, rows, columns, body, gpu.threads)
-            if stage and place.when((across.trips >= rows) & (walking.trips >= columns)):
-                cuts = Cut(across, rows // 4, 4), Cut(walking, columns)
+            least = columns * (8 if rows * columns > 1024 else 1)  # or much is done twice
+            if stage and place.when((across.trips >= rows) & (walking.trips >= least)):
+                cuts = (
+                    Cut(across, (down := gpu.threads // columns), rows // down),
+                    Cut(walking, columns),
+                )
                 return tiled(
                     f"in tiles of {rows} x {columns}, turned in shared memory", *cuts, stage=stage
                 )

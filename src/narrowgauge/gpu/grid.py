@@ -10,8 +10,8 @@ from ..arith.facts import Facts
 from ..arith.launch import can_guard
 from ..arith.steps import counter, named, remark
 from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, minimum, product
-from ..ir.stmt import Block, Buffer, Check, If, Let, Loop, Stmt
-from ..ir.walk import find, map_statements
+from ..ir.stmt import Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
+from ..ir.walk import find, map_statements, written_regions
 from ..target import Gpu
 
 BLOCKS, THREADS = "blockIdx.x", "threadIdx.x"
@@ -131,3 +131,17 @@ def described(loops: Sequence[Loop], text: str) -> Loop:
 
 def only_if(condition: Expr, *stmts: Stmt) -> If:
     return If(condition, Block(stmts))
+
+
+def may_repeat(body: Block) -> bool:
+    """Whether an iteration that is run twice, with its stores left out, is harmless."""
+    return not is_in_place(body) or not find(body.stmts, Check)
+
+
+def is_in_place(body: Block) -> bool:
+    read = {load.buffer.region for load in find(body.stmts, Load)}
+    return bool(read & written_regions(body.stmts)) or any(s.adds for s in find(body.stmts, Store))
+
+
+def stores_if(condition: Expr, block: Block) -> Block:
+    return map_statements(block, lambda s: [only_if(condition, s) if isinstance(s, Store) else s])

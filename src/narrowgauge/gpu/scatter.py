@@ -10,7 +10,7 @@ from ..ir.types import integer
 from ..ir.walk import find, map_statements, with_buffers
 from ..schedule.private import Scatter
 from .grid import Place, described, launch, only_if, points, ranked, runs
-from .teams import dealt, shared_band
+from .shares import Share, shared_band
 
 _SHARED_ELEMENTS = 4096
 _SHARE = 64  # iterations for each thread, before there are more blocks
@@ -64,7 +64,7 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
         first, second, value = counter("k"), counter("k"), own.element()
         nothing = Const(-0.0, dtype) if dtype.is_float else ZERO
         at = (second * threads + thread,)
-        adding, _ = dealt(loops, body, [], block * threads + thread, blocks * threads, inside)
+        adding, _ = Share(loops, body, block * threads + thread, blocks * threads, inside).run([])
         return [
             each(first, Store(own, (first * threads + thread,), nothing, site)),
             Barrier(threads),

@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..arith.steps import counter, fresh, nest, over
-from ..ir.expr import Const, Expr, Var, is_index, is_launch, maximum, substitute
-from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, Load, Loop, Stmt, Store
+from ..ir.expr import ZERO, Const, Expr, Var, is_index, is_launch, maximum, minimum, substitute
+from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find, map_statements, substitute_stmt, written_regions
 from ..schedule.patterns import steps
 
-DEPTH = 16  # iterations of a product's sum that are staged at once
-_MOST_OPERANDS = 3
+_MOST_OPERANDS, _MOST_BYTES = 3, 1 << 15
 _VECTOR = 4  # a thread's elements that lie together, to be read at once
 
 
@@ -48,7 +47,7 @@ class Stage:
         self.threads = threads
         self._tiles: list[_Tile] = []
         self._local: dict[Expr, Var] = {}  # for each axis, the place in the tile
-        self._sum: tuple[Loop, Var] | None = None  # the staged loop, and the counter of its rounds
+        self._sum: tuple[Loop, Var, int] | None = None  # the loop, its rounds, and their length
 
     @property
     def allocations(self) -> list[Alloc]:
@@ -64,9 +63,42 @@ class Stage:
         return found
 
     def filled(self, block: Block, origins: dict[Expr, Expr], thread: Var) -> Block:
-        if self._sum:
-            origins = origins | {self._sum[0].var: self._sum[0].start + self._sum[1] * DEPTH}
-        loads, stores, wait = list[Stmt](), list[Stmt](), Barrier(self.threads)
+        """`block`, with the tiles filled before it reads them."""
+        wait = Barrier(self.threads)
+        if not self._sum:
+            loads, stores = self._copy(origins, thread)
+            return Block((*loads, *stores, wait, *block.stmts))
+        whole, rounds, depth = self._sum
+
+        def fetch(round: Expr) -> tuple[list[Load], list[Store]]:
+            return self._copy(origins | {whole.var: whole.start + round * depth}, thread)
+
+        def rule(loop: Stmt) -> list[Stmt]:
+            """Each round fetches the next one's operands into registers, while it computes."""
+            if not isinstance(loop, Loop) or loop.var is not rounds:
+                return [loop]
+            (first, stores), (following, _) = fetch(ZERO), fetch(minimum(rounds + 1, loop.end - 1))
+            held, fetched = (tuple(load.var for load in loads) for loads in (first, following))
+            carried, results = fresh(held), fresh(loop.results)
+            filling = (replace(s, value=var) for s, var in zip(stores, carried, strict=True))
+            ahead = replace(
+                loop,
+                body=Block(
+                    (wait, *filling, wait, *following, *loop.body.stmts),
+                    loop.body.results + fetched,
+                ),
+                carried=loop.carried + carried,
+                inits=loop.inits + held,
+                results=results + fresh(held),
+            )
+            runs = Block((*first, ahead), results)
+            return [If(loop.end > 0, runs, Block((), loop.inits), loop.results)]
+
+        return map_statements(block, rule)
+
+    def _copy(self, origins: dict[Expr, Expr], thread: Var) -> tuple[list[Load], list[Store]]:
+        """A thread's part in filling the tiles."""
+        loads, stores = list[Load](), list[Store]()
         for load, buffer, sides, fastest in self._tiles:
             for first in range(0, sides[0].length * sides[1].length, self.threads):
                 slow, fast = (thread + first) // fastest.length, (thread + first) % fastest.length
@@ -77,16 +109,7 @@ class Stage:
                 stores.append(
                     Store(buffer, tuple(s.slot(local) for s, local in at), value, load.site)
                 )
-        if not self._sum:
-            return Block((*loads, *stores, wait, *block.stmts))
-
-        def rule(stmt: Stmt) -> list[Stmt]:
-            if isinstance(stmt, Loop) and self._sum and stmt.var is self._sum[1]:
-                stmts = (*loads, wait, *stores, wait, *stmt.body.stmts)
-                return [replace(stmt, body=Block(stmts, stmt.body.results))]
-            return [stmt]
-
-        return map_statements(block, rule)
+        return loads, stores
 
     def _staged(self, load: Load, sides: tuple[Side, Side], fastest: Side) -> Load:
         padding = _VECTOR if sides[1].apart else 1  # so that a column spreads over the banks
@@ -120,11 +143,15 @@ def transposed(
             if _may_go_early(load, body, body.stmts):
                 stmts[at] = stage._staged(load, sides, sides[1])
     stage.body = Block(tuple(stmts))
-    return stage if stage.allocations else None
+    size = sum(alloc.constant_bytes or 0 for alloc in stage.allocations)
+    return stage if 0 < size <= _MOST_BYTES else None
 
 
-def of_a_product(first: Side, second: Side, body: Block, threads: int) -> Stage | None:
-    """Stages the loads of a lone inner loop, each of which only one side of the tile moves."""
+def of_a_product(first: Side, second: Side, depth: int, body: Block, threads: int) -> Stage | None:
+    """Stages the loads of a lone inner loop, `depth` iterations at a time.
+
+    Each must move with just one side of the tile.
+    """
     inner = find(body.stmts, Loop)
     if (
         len(inner) != 1
@@ -139,21 +166,21 @@ def of_a_product(first: Side, second: Side, body: Block, threads: int) -> Stage 
         or find(body.stmts[:at], Check)
     ):
         return None
-    stage, depth, staged = Stage(threads), Side(loop.var, DEPTH), list[Stmt]()
+    stage, summed, staged = Stage(threads), Side(loop.var, depth), list[Stmt]()
     for load in loads:
         sides = [side for side in (first, second) if any(side.var in e.free for e in load.index)]
         others = (*body.stmts[:at], *loads)
         if len(sides) != 1 or load.buffer.dtype.size > 4 or not _may_go_early(load, body, others):
             return None
-        fastest = depth if steps(loop, loop.body)[load] == 1 else sides[0]
-        staged.append(stage._staged(load, (depth, sides[0]), fastest))
-    rounds, count = counter(loop.var.name + ".round"), loop.trips // DEPTH
+        fastest = summed if steps(loop, loop.body)[load] == 1 else sides[0]
+        staged.append(stage._staged(load, (summed, sides[0]), fastest))
+    rounds, count = counter(loop.var.name + ".round"), loop.trips // depth
     tiled = replace(loop, body=Block(tuple(staged), loop.body.results), results=fresh(loop.results))
-    main = nest(tiled, rounds, count, Const(DEPTH), Const(DEPTH))
+    main = nest(tiled, rounds, count, Const(depth), Const(depth))
     (within,) = find(main.body.stmts, Loop)
     main = substitute_stmt(main, {stage._local[loop.var]: within.var})
-    rest = over(loop, loop.start + maximum(count, 0) * DEPTH, loop.end, main.results)
-    stage._sum = loop, rounds
+    rest = over(loop, loop.start + maximum(count, 0) * depth, loop.end, main.results)
+    stage._sum = loop, rounds, depth
     stage.body = Block(
         (*body.stmts[:at], main, replace(rest, results=loop.results), *body.stmts[at + 1 :])
     )

@@ -6,21 +6,16 @@ barriers because they compute the same values.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 from ..arith.facts import Facts
-from ..arith.steps import band, counter, fresh, rebound
-from ..ir.expr import TRUE, ZERO, Expr, Op, Var, ceildiv, is_launch, maximum, minimum, select
+from ..arith.steps import fresh, rebound
+from ..ir.expr import TRUE, Expr, Op, Var, ceildiv, minimum
 from ..ir.stmt import Barrier, Block, Check, If, Let, Loop, Stmt, Store
-from ..ir.walk import accesses, bind, copy, find, map_statements, substitute_block, written_regions
-from ..schedule.cost import operations
-from ..schedule.reductions import Reduction, combine, in_parts, starts
-from .grid import Digits, Place, described, launch, only_if, points, ranked, runs
-from .runs import Run
-
-_AHEAD = 4  # loads that a thread has under way at once
-_LIGHT = 64  # operations in a body that is worth copying for that
+from ..ir.walk import accesses, find, substitute_block, written_regions
+from ..schedule.reductions import Reduction, combine, in_parts
+from .grid import Digits, Place, described, launch, only_if, points, ranked, stores_if
+from .shares import Share, is_shared, shared_band
 
 
 class Team(NamedTuple):
@@ -35,23 +30,11 @@ class Team(NamedTuple):
         return self.size * self.spacing
 
 
-def is_shared(stmt: Stmt) -> bool:
-    return isinstance(stmt, Loop) and not stmt.obstacle
-
-
 def shared_loops(stmts: Iterable[Stmt]) -> list[Loop]:
     """The outermost loops that a team can share."""
     found = [loop for loop in find(stmts, Loop) if is_shared(loop)]
     inner = {child for loop in found for child in find(loop.body.stmts, Loop)}
     return [loop for loop in found if loop not in inner]
-
-
-def shared_band(loop: Loop) -> list[Loop]:
-    """The loops whose iterations are dealt out together. A thread divides by the inner extents."""
-    first, *inner = band(loop)
-    has_passengers = len(loop.carried) > 1  # which are ordered by one counter alone
-    fit = takewhile(lambda each: is_shared(each) and is_launch(each.trips), inner)
-    return [first] if has_passengers else [first, *fit]
 
 
 def in_teams(loops: Sequence[Loop], body: Block, size: int, spacing: int, place: Place) -> Loop:
@@ -76,12 +59,12 @@ def in_teams(loops: Sequence[Loop], body: Block, size: int, spacing: int, place:
         shared = substitute_block(shared, digits.counters(number, loops))
         return [only_if(exists, *digits.stmts, *shared.stmts)]
 
-    model = described(loops or shared_loops(body.stmts)[:1], f"on teams of {size} threads")
+    inner = [each for loop in shared_loops(body.stmts) for each in shared_band(loop)]
+    model = described(inner, f"shared by a team of {size} threads")
+    if loops:
+        outer = described(loops, "a team of threads for each iteration")
+        model = replace(outer, remarks=outer.remarks + model.remarks)
     return launch(model, ceildiv(total, teams), threads, work, place)
-
-
-def stores_if(condition: Expr, block: Block) -> Block:
-    return map_statements(block, lambda s: [only_if(condition, s) if isinstance(s, Store) else s])
 
 
 def cooperate(body: Block, team: Team, place: Place) -> Block:
@@ -125,73 +108,10 @@ def _shared(whole: Loop, team: Team, place: Place) -> Block:
     loop, found = in_parts(whole, place.facts)
     loops = shared_band(loop)
     body = loops[-1].body if place.hopeful else ranked(loops[-1].body, loops)
-    stmts, parts = dealt(loops, body, found, team.member, team.size, place)
+    stmts, parts = Share(loops, body, team.member, team.size, place).run(found)
     stmts += [Barrier(team.span)] * bool(found and find([loop], Check))
     parts = gathered(found, parts, team, stmts, place)
     return Block(tuple(stmts), combine(found, loop.inits, parts)[: len(whole.results)])
-
-
-def dealt(
-    loops: Sequence[Loop],
-    body: Block,
-    found: list[Reduction],
-    member: Expr,
-    size: Expr | int,
-    place: Place,
-) -> tuple[list[Stmt], tuple[Var, ...]]:
-    """The share of a band that falls to one of `size` threads, in order, and its reductions."""
-    outer, last, facts = loops[0], loops[-1], place.facts
-    total = select(runs(loops), points(loops), 0) if loops[1:] else maximum(outer.trips, 0)
-
-    def sweep(count: Expr, inits: Sequence[Expr], turns: Sequence[tuple[Expr, Block]]) -> Loop:
-        """`count` rounds. In each, the iterations that `turns` number in terms of `k`."""
-        carried = state = fresh(outer.carried)
-        digits = Digits(facts)
-        for number, turn in turns:
-            # A bare counter stays in the open, so that its neighbours differ by constants.
-            counters = (
-                digits.counters(number, loops) if loops[1:] else {last.var: last.start + number}
-            )
-            stmts, results = copy(turn, counters | dict(zip(last.carried, state, strict=True)))
-            digits.stmts += [*stmts, *bind(state := fresh(outer.carried), results)]
-        own = counter(last.var.name)
-        rounds = substitute_block(Block(tuple(digits.stmts), state), {k: own})
-        return Loop(
-            own,
-            ZERO,
-            count,
-            rounds,
-            last.site,
-            carried,
-            tuple(inits),
-            fresh(outer.results),
-            obstacle=None,
-        )
-
-    k, state = counter("round"), starts(found, outer.inits)
-    done: Expr = ZERO
-    out: list[Stmt] = []
-    is_light = not find(body.stmts, Loop) and operations(*body) <= _LIGHT
-    if (is_light and is_launch(total) and not isinstance(size, int)) or (
-        is_light and place.when(total >= _AHEAD * size)
-    ):
-        run = Run(last, body, place) if len(loops) == 1 else None
-        length = run.length if run else 1
-        ahead = max(_AHEAD // length, 1 if isinstance(size, int) else 2)
-        turns = [
-            (((k * ahead + turn) * size + member) * length + at, run.iteration(at) if run else body)
-            for turn in range(ahead)
-            for at in range(length)
-        ]
-        count = total // (size * len(turns))
-        out.append(main := sweep(count, state, turns))
-        state, done = main.results, count * size * len(turns)
-    left = ceildiv(total - done - member, size)
-    rest = sweep(
-        minimum(left, len(turns)) if out else left, state, [(done + k * size + member, body)]
-    )
-    remarks = described(loops, "shared among threads").remarks
-    return [*out, replace(rest, remarks=remarks)], rest.results
 
 
 def gathered(
@@ -204,13 +124,21 @@ def gathered(
         out.extend(Let(var, value, opaque=True) for var, value in zip(names, values, strict=True))
         return names
 
-    def from_thread(keep: int, flip: int) -> tuple[Var, ...]:
-        warp = place.gpu.warp
-        group = min(team.span, warp) if (flip | ~keep) < warp else team.span
-        return named(Op("from_thread", (part,), part.type, (group, keep, flip)) for part in parts)
+    def from_thread(group: int, keep: int, flip: int = 0, scale: int = 1) -> tuple[Var, ...]:
+        tag = group, keep, flip, scale
+        return named(Op("from_thread", (part,), part.type, tag) for part in parts)
 
-    for power in range(team.size.bit_length() - 1):
-        parts = named(combine(found, parts, from_thread(-1, team.spacing << power)))
+    warp = min(place.gpu.warp, team.span)
+    distances = [team.spacing << power for power in range(team.size.bit_length() - 1)]
+    for distance in distances:
+        if distance >= warp and team.spacing == 1:
+            # One trip through memory brings every warp's part into each warp.
+            if distance == warp:
+                parts = from_thread(team.size, team.size // warp - 1, scale=warp)
+            distance //= warp
+        group = warp if distance < warp else team.span
+        parts = named(combine(found, parts, from_thread(group, -1, distance)))
     if any(part.type.is_float for part in parts):  # a + b may round unlike b + a, once fused
-        parts = from_thread(~(team.span - team.spacing), 0)
+        first = ~(warp - 1) if team.spacing == 1 else team.spacing - 1
+        parts = from_thread(warp if team.spacing == 1 else team.span, first)
     return parts

@@ -7,17 +7,20 @@ those tiles.
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..arith.steps import counter
-from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, minimum, product
-from ..ir.stmt import Block, Check, If, Load, Loop, Stmt, Store
-from ..ir.walk import copy, find, written_regions
+from ..ir.expr import ZERO, Expr, Var, all_of, ceildiv, is_launch, minimum, product
+from ..ir.stmt import Block, If, Loop, Stmt
+from ..ir.walk import copy, find
+from ..schedule.borders import interior
 from ..schedule.jam import jam
-from .grid import Digits, Place, described, launch, only_if
+from .grid import Digits, Place, described, is_in_place, launch, may_repeat, only_if, stores_if
 from .runs import Run
 from .staging import Stage
-from .teams import stores_if
+
+_MANY_TESTS = 3
 
 
 class Cut(NamedTuple):
@@ -30,16 +33,6 @@ class Cut(NamedTuple):
     @property
     def size(self) -> int:
         return self.threads * self.each
-
-
-def may_repeat(body: Block) -> bool:
-    """Whether an iteration that is run twice, with its stores left out, is harmless."""
-    return not _is_in_place(body) or not find(body.stmts, Check)
-
-
-def _is_in_place(body: Block) -> bool:
-    read = {load.buffer.region for load in find(body.stmts, Load)}
-    return bool(read & written_regions(body.stmts)) or any(s.adds for s in find(body.stmts, Store))
 
 
 def in_tiles(
@@ -60,6 +53,7 @@ def in_tiles(
     counts, walked = [ceildiv(cut.loop.trips, cut.size) for cut in cuts], [c.loop for c in cuts]
     in_order = sorted(cuts, key=lambda cut: loops.index(cut.loop))  # so checks fail in order
     backs_up = not run and may_repeat(body)  # the last tile, to be whole
+    inner = {cut: _interior(cut, cuts, body, backs_up, place) for cut in cuts if not stage}
 
     def work(block: Expr, thread: Var) -> list[Stmt]:
         digits = Digits(place.facts)
@@ -81,7 +75,7 @@ def in_tiles(
                 c: within[c] + turn * c.threads for c, turn in zip(in_order, turns, strict=True)
             }
             at = {cut: origins[cut] + local[cut] for cut in cuts}
-            if backs_up and _is_in_place(body):
+            if backs_up and is_in_place(body):
                 source = stores_if(all_of(at[cut] >= tiles[cut] * cut.size for cut in cuts), source)
             values: dict[Expr, Expr] = {cut.loop.var: cut.loop.start + at[cut] for cut in cuts}
             if stage:
@@ -98,16 +92,34 @@ def in_tiles(
             whole = stage.filled(
                 whole, {c.loop.var: c.loop.start + origins[c] for c in cuts}, thread
             )
-        if not backs_up and (ragged := [cut for cut in cuts if cut.size > 1]):
-            (cut,), turn = ragged, counter("turn")
-            first = origins[cut] + within[cut]
+        firsts = {cut: cut.loop.start + origins[cut] + within[cut] for cut in cuts}
+        tests = [
+            test
+            for cut, (lows, highs) in inner.items()
+            for test in (
+                *(firsts[cut] >= low for low in lows),
+                *(firsts[cut] + cut.size - cut.threads < high for high in highs),
+            )
+        ]
+        if tests:  # at an edge, the thread's iterations go one by one
+            cut, turn = max(cuts, key=lambda cut: cut.each), counter("turn")
             one = iteration([turn if c is cut else 0 for c in in_order], body)
-            left = ceildiv(cut.loop.trips - first, cut.threads)
-            singly = Loop(turn, ZERO, minimum(left, Const(cut.each)), one, cut.loop.site)
-            is_whole = first + cut.size - cut.threads < cut.loop.trips
-            whole = Block((If(is_whole, whole, Block((singly,))),))
+            left = minimum(ceildiv(cut.loop.end - firsts[cut], cut.threads), cut.each)
+            singly = Loop(turn, ZERO, left, one, cut.loop.site)
+            whole = Block((If(all_of(tests), whole, Block((singly,))),))
         return [only_if(number < product(counts), *digits.stmts, *whole.stmts)]
 
     blocks = ceildiv(product(counts) * together, threads)
     shared = stage.allocations if stage else ()
     return launch(described(loops, text), blocks, threads, work, place, shared)
+
+
+def _interior(
+    cut: Cut, cuts: Sequence[Cut], body: Block, backs_up: bool, place: Place
+) -> tuple[list[Expr], list[Expr]]:
+    """Where on an axis a thread's iterations all exist, and need no tests of their position."""
+    highs = [cut.loop.end] if cut.size > 1 and not backs_up else []
+    if sum(each.each > 1 for each in cuts) != 1 or len(find(body.stmts, If)) < _MANY_TESTS:
+        return [], highs
+    lows, ends = interior(replace(cut.loop, body=body), place.facts)
+    return [*filter(is_launch, lows)], [*highs, *filter(is_launch, ends)]

@@ -10,7 +10,8 @@ from ..schedule.dependence import examined
 from ..schedule.reductions import in_parts
 from ..schedule.threads import merged_parts, slot_dtype
 from .grid import Digits, Place, described, launch, only_if, points, ranked
-from .teams import Team, dealt, gathered, in_teams, shared_band
+from .shares import Share, shared_band
+from .teams import Team, gathered, in_teams
 
 _SHARE = 16  # iterations for each thread, before there are more blocks
 _MOST_BLOCKS = 1024  # fixed, so that a float sum does not depend on the device
@@ -29,7 +30,8 @@ def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
     blocks = digits.below("blocks", wanted - 1, most) + 1
 
     def work(block: Expr, thread: Var) -> list[Stmt]:
-        stmts, parts = dealt(loops, body, found, block * threads + thread, blocks * threads, place)
+        share = Share(loops, body, block * threads + thread, blocks * threads, place)
+        stmts, parts = share.run(found)
         stmts += [Barrier(threads)] * bool(find([loop], Check))
         parts = gathered(found, parts, Team(threads, thread), stmts, place)
         saves = (Store(slot, (block,), part, site) for slot, part in zip(slots, parts, strict=True))

@@ -22,8 +22,8 @@ statement ahead of each use is what raises. Scalar operands of a vector operatio
                bits(x)                           the same bits, as an integer or as a float
     vectors    iota                              0, 1, 2, ...
                shuffle(a, b)                     the lanes that the tag lists, of a then b
-    on a GPU   from_thread(x)                    x in the thread (own number & keep) ^ flip, where
-                                                 the tag is (group, keep, flip), and all in each
+    on a GPU   from_thread(x)                    x in thread ((own number & keep) ^ flip) * scale,
+                                                 for a tag (group, keep, flip, scale); all in each
                                                  group of adjacent threads ask together
 
 Lowering adds `scale(x, n)`, which is x * 2^n, and `rarely`, a `select` that seldom takes its first

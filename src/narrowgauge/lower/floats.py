@@ -29,7 +29,7 @@ def lower_floats(program: Program, target: Target) -> Program:
                 low, high = e.tag.limits if e.tag else word_limits(target.word)
                 is_coarse = -low >> (24 if x.type == FLOAT32 else 53)  # low - 1 rounds to low
                 return (x >= low if is_coarse else x > low - 1) & (x < high + 1)
-            case Op("math", (x,)) if e.tag in ELEMENTARY and target.fma:
+            case Op("math", (x,)) if e.tag in ELEMENTARY and target.fma and not target.gpu:
                 return finish(ELEMENTARY[e.tag](x))
         return e
 

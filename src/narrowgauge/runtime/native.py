@@ -31,7 +31,9 @@ class _Runtime:
             launches.emit(module)
             entry.emit(module)
             disk.store(key, data := to_object(str(module), host, effort=0))
-        self.jit = llvm.create_lljit_compiler(machine(host))
+        # JITLink keeps an object's sections together. The older linker maps each on its own, and
+        # aborts if they land over 2 GiB apart, as they do between large arrays or beside CUDA.
+        self.jit = llvm.create_lljit_compiler(machine(host), use_jit_link=True)
         builder = llvm.JITLibraryBuilder().add_object_img(data).add_current_process()
         for name in (entry.CALL, entry.TENSORS, pool.STATE):
             builder.export_symbol(name)
