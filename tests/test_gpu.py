@@ -225,6 +225,18 @@ def test_integers_past_the_word(target):
 
 
 @on_each
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+def test_the_magnitude_of_the_lowest_integer_overflows(dtype, target):
+    def magnitudes(x):
+        for i in range(1, len(x)):
+            x[i - 1] = abs(x[i]) | x[i - 1] & 8
+
+    x = np.array([3, -4, np.iinfo(dtype).min, 5], dtype)
+    assert isinstance(same_as_the_cpu(magnitudes, target, x), OverflowError)
+    assert not same_as_the_cpu(magnitudes, target, x + 1)
+
+
+@on_each
 def test_host_arrays_keep_their_layouts_and_overlaps(target):
     def shift(x, out):
         for i in range(len(out)):

@@ -1,5 +1,6 @@
 """Has LLVM optimise a module and turn it into machine code."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from ..errors import needs
 from ..target import Target
 
 LIBDEVICE = "__nv_"  # the prefix of its functions
+
+# LLVM counts on abs(-2^31) being -2^31. ptxas 13.0 takes an `abs` to be never negative, and so
+# drops the overflow check that follows it. The lesser of x and -x, unsigned, is the same bits.
+_PTX_ABS = re.compile(r"\babs\.s(\d+)\s+(%\w+), (%\w+);")
+_UNSIGNED_ABS = r"{ .reg .b\1 negated; neg.s\1 negated, \3; min.u\1 \2, \3, negated; }"
 
 
 @cache
@@ -61,4 +67,5 @@ def to_object(text: str, target: Target, effort: int = 2) -> bytes:
 
 
 def to_assembly(text: str, target: Target) -> str:
-    return str(machine(target).emit_assembly(_optimised(text, target, 2)))
+    assembly = str(machine(target).emit_assembly(_optimised(text, target, 2)))
+    return _PTX_ABS.sub(_UNSIGNED_ABS, assembly) if target.gpu else assembly
