@@ -26,6 +26,18 @@ def scaled_sum(a, b, out):
             out[i, j] = abs(a[i, j] * 0.5 + b[j]) - 1
 
 
+def row_argmax(x, out):
+    """With NumPy's meaning, which `te.argmax` has too: the first NaN wins."""
+    for i in range(x.shape[0]):
+        best, at, nan_at = x[i, 0], 0, x.shape[1]
+        for j in range(x.shape[1]):
+            if x[i, j] > best:
+                best, at = x[i, j], j
+            if x[i, j] != x[i, j]:
+                nan_at = min(nan_at, j)
+        out[i] = nan_at if nan_at < x.shape[1] else at
+
+
 def convolved(x, w):
     _, height, width = x.shape
     c, di, dj = (te.reduce_axis((0, extent)) for extent in w.shape[1:])
@@ -51,7 +63,7 @@ CASES = {
     ),
     "column_sum": (core_kernels.column_sum, partial(ops.sum, axis=0), "ff", [2048, 2048], [2048]),
     "row_argmax": (
-        core_kernels.row_argmax,
+        row_argmax,
         partial(ops.argmax, axis=1),
         "fl",
         [2048, 2048],
