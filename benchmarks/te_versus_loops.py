@@ -7,9 +7,9 @@ import statistics
 import sys
 from functools import partial
 
-import core_kernels
+import core_kernels as core
 import numpy as np
-import tuned_kernels
+import tuned_kernels as tuned
 from measure import seconds
 from report import table, times
 
@@ -47,60 +47,42 @@ def convolved(x, w):
     )
 
 
-POOL = {"size": 3, "stride": 1, "padding": 1, "count_include_pad": False, "layout": "CHW"}
+avg_pool = partial(ops.avg_pool, size=3, stride=1, padding=1, count_include_pad=False, layout="CHW")
+max_pool = partial(ops.max_pool, size=2, layout="CHW")
+int8_matmul = partial(ops.matmul, out_dtype="int32")
 
 # The loops, the tensor expression, and the dtypes and shapes of the inputs and then the output.
 CASES = {
-    "add": (core_kernels.add, ops.add, "iii", [2**22], [2**22], [2**22]),
-    "three stages": (
-        *(scaled_sum, lambda a, b: abs(a * 0.5 + b) - 1),
-        *("fff", [1024, 1024], [1024], [1024, 1024]),
-    ),
-    "transpose": (core_kernels.transpose, ops.transpose, "ff", [2000, 2000], [2000, 2000]),
-    "embedding": (
-        *(core_kernels.embedding, partial(ops.take, axis=0)),
-        *("flf", [30522, 768], [4096], [4096, 768]),
-    ),
-    "column_sum": (core_kernels.column_sum, partial(ops.sum, axis=0), "ff", [2048, 2048], [2048]),
-    "row_argmax": (
-        row_argmax,
-        partial(ops.argmax, axis=1),
-        "fl",
-        [2048, 2048],
-        [2048],
-    ),
-    "avg_pool": (
-        *(core_kernels.avg_pool, partial(ops.avg_pool, **POOL)),
-        *("ii", [64, 112, 112], [64, 112, 112]),
-    ),
-    "max_pool": (
-        *(tuned_kernels.max_pool, partial(ops.max_pool, size=2, layout="CHW")),
-        *("ff", [64, 224, 224], [64, 112, 112]),
-    ),
-    "softmax": (core_kernels.softmax, ops.softmax, "ff", [2048, 1024], [2048, 1024]),
-    "layer_norm": (
-        *(tuned_kernels.layer_norm, ops.layer_norm),
-        *("ffff", [2048, 768], [768], [768], [2048, 768]),
-    ),
-    "matmul": (core_kernels.matmul, ops.matmul, "fff", [512, 512], [512, 512], [512, 512]),
-    "int8_matmul": (
-        *(tuned_kernels.int8_matmul, partial(ops.matmul, out_dtype="int32")),
-        *("bbi", [512, 512], [512, 512], [512, 512]),
-    ),
-    "conv2d": (tuned_kernels.conv2d, convolved, "fff", [64, 58, 58], [64, 64, 3, 3], [64, 56, 56]),
+    "add": (core.add, ops.add, "i4:4194304 " * 3),
+    "scaled_sum": (scaled_sum, lambda a, b: abs(a * 0.5 + b) - 1, "f4:999x999 f4:999 f4:999x999"),
+    "transpose": (core.transpose, ops.transpose, "f4:2000x2000 " * 2),
+    "embedding": (core.embedding, partial(ops.take, axis=0), "f4:30522x768 i8:4096 f4:4096x768"),
+    "column_sum": (core.column_sum, partial(ops.sum, axis=0), "f4:2048x2048 f4:2048"),
+    "row_argmax": (row_argmax, partial(ops.argmax, axis=1), "f4:2048x2048 i8:2048"),
+    "avg_pool": (core.avg_pool, avg_pool, "i4:64x112x112 " * 2),
+    "max_pool": (tuned.max_pool, max_pool, "f4:64x224x224 f4:64x112x112"),
+    "softmax": (core.softmax, ops.softmax, "f4:2048x1024 " * 2),
+    "layer_norm": (tuned.layer_norm, ops.layer_norm, "f4:2048x768 f4:768 f4:768 f4:2048x768"),
+    "matmul": (core.matmul, ops.matmul, "f4:512x512 " * 3),
+    "int8_matmul": (tuned.int8_matmul, int8_matmul, "i1:512x512 i1:512x512 i4:512x512"),
+    "conv2d": (tuned.conv2d, convolved, "f4:64x58x58 f4:64x64x3x3 f4:64x56x56"),
 }
+
+
+def random_array(description, rng):
+    dtype, extents = description.split(":")
+    shape = [int(extent) for extent in extents.split("x")]
+    if dtype == "f4":
+        return rng.random(shape, dtype)
+    return rng.integers(
+        min(np.iinfo(dtype).max, 30522), size=shape, dtype=dtype
+    )  # ids of the table
 
 
 def prepared(name):
     """The call of each form, once both have run and agreed."""
-    loops, expression, dtypes, *shapes = CASES[name]
-    rng = np.random.default_rng(0)
-    *inputs, out = (
-        rng.random(shape, dtype) if dtype == "f" else rng.integers(128, size=shape, dtype=dtype)
-        for dtype, shape in zip(dtypes, shapes, strict=True)
-    )
-    if name == "embedding":
-        inputs[1] = rng.integers(len(inputs[0]), size=len(out))
+    (loops, expression, arrays), rng = CASES[name], np.random.default_rng(0)
+    *inputs, out = (random_array(description, rng) for description in arrays.split())
     tensors = [te.placeholder([te.var() for _ in array.shape], array.dtype) for array in inputs]
     ours = partial(te.kernel([*tensors, expression(*tensors)]), *inputs, out)
     theirs = partial(ng.kernel(loops), *inputs, out)

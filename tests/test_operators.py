@@ -120,7 +120,9 @@ CASES = {
     "concatenate": (
         lambda *parts: ops.concatenate(parts, 1),
         lambda *parts: np.concatenate(parts, 1),
-        *(i32(5, 19), i8(5, 2), i32(5, 7)),
+        i32(5, 19),
+        i8(5, 2),
+        i32(5, 7),
     ),
     "pad": (
         lambda a: ops.pad(a, [0, (1, 2), 3], value=-7),
@@ -171,7 +173,9 @@ CASES = {
     "conv2d": (
         partial(ops.conv2d, stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=2),
         in_torch(functional.conv2d, (2, 1), (1, 2), (1, 2), 2),
-        *(f32(2, 4, 9, 19), f32(6, 2, 3, 2), f32(6)),
+        f32(2, 4, 9, 19),
+        f32(6, 2, 3, 2),
+        f32(6),
     ),
     "integer conv2d": (
         partial(ops.conv2d, layout="NHWC", out_dtype="int32"),
@@ -180,19 +184,22 @@ CASES = {
                 x.astype("i4"), w.transpose(3, 2, 0, 1).astype("i4")
             )
         )(x),
-        *(i8(2, 6, 7, 5), i8(3, 3, 5, 19)),
+        i8(2, 6, 7, 5),
+        i8(3, 3, 5, 19),
     ),
     "dense": (ops.dense, in_torch(functional.linear), f32(2, 5, 33), f32(19, 33), f32(19)),
     "integer dense": (
         partial(ops.dense, out_dtype="int32"),
         lambda x, w: x.astype("int32") @ w.T,
-        *(i8(5, 70), i8(19, 70)),
+        i8(5, 70),
+        i8(19, 70),
     ),
     "matmul": (ops.matmul, np.matmul, f32(2, 1, 5, 9), f32(3, 9, 19)),
     "batch_matmul": (
         partial(ops.batch_matmul, transpose_a=True),
         lambda a, b: a.mT @ b.mT,
-        *(i32(3, 9, 5), i8(3, 19, 9)),
+        i32(3, 9, 5),
+        i8(3, 19, 9),
     ),
     "softmax": (ops.softmax, in_torch(torch.softmax, -1), f32(5, 70) * 99),
     "softmax of columns": (
@@ -204,7 +211,9 @@ CASES = {
     "layer_norm": (
         partial(ops.layer_norm, axis=(1, 2)),
         in_torch(lambda x, gamma, beta: functional.layer_norm(x, (4, 19), gamma, beta)),
-        *(f32(5, 4, 19) + 9, f32(4, 19), -f32(4, 19)),
+        f32(5, 4, 19) + 9,
+        f32(4, 19),
+        -f32(4, 19),
     ),
     "relu": (ops.relu, in_torch(torch.relu), i8(5, 19)),
     "gelu": (ops.gelu, in_torch(functional.gelu), f32(5, 19) * 3),
@@ -216,17 +225,22 @@ CASES = {
     "quantise by channel": (
         partial(ops.quantise, axis=0),
         lambda x, s, z: np.clip(np.rint(x / s[:, None]) + z[:, None], -128, 127).astype("int8"),
-        *(f32(5, 19), SCALES, i32(5)),
+        f32(5, 19),
+        SCALES,
+        i32(5),
     ),
     "dequantise": (
         ops.dequantise,
         lambda x, s, z: (x.astype("float32") - z) * s,
-        *(i8(19, 5), SCALES, i8()),
+        i8(19, 5),
+        SCALES,
+        i8(),
     ),
     "requantise": (
         partial(ops.requantise, zero_point=3),
         requantised,
-        *(i32(40, 5, most=5000), *ops.fixed_point([0.5, 0.03, 0.007, 1e-12, 3])),
+        i32(40, 5, most=5000),
+        *ops.fixed_point([0.5, 0.03, 0.007, 1e-12, 3]),
     ),
 }
 
