@@ -1,13 +1,14 @@
 """The CUDA back end computes what the CPU does: under emulation, and on a GPU if there is one."""
 
 import math
+import re
 
 import ml_dtypes
 import numpy as np
 import pytest
 import random_kernels
 from cases import CASES, Data
-from core_kernels import add, embedding, softmax
+from core_kernels import add, column_sum, embedding, softmax, transpose
 from machines import GPUS
 from reference import agrees, assert_same
 
@@ -313,3 +314,39 @@ def test_only_a_kernel_with_checks_waits_and_scratch_is_freed():
     ng.kernel(embedding, target=target)(rows, ids, ng.to_device(np.ones((9, 40), "f"), target))
     assert device.waits == before + 1
     assert x.numpy()[-1] == 9000
+
+
+def launches(kernel, *args):
+    """The threads in a block, and whether it has shared memory, for each launch."""
+    code = kernel.explain(*args).code
+    kernels = re.findall(r'maxntid"="(\d+)"(.*?)\n}', code, re.DOTALL)
+    return [(int(threads), "@shared" in body) for threads, body in kernels]
+
+
+@on_each
+def test_schedules_that_bind_loops(target):
+    a, b = rng.integers(-9, 9, (2, 45, 70)).astype(np.float32)
+
+    s = ng.kernel(transpose, target=target).schedule()
+    block, thread = s.split(s.fuse(*s.loops("out")), 100)
+    s.bind(block, "blockIdx.x")
+    s.bind(thread, "threadIdx.x")
+    s.build()(a, out := np.zeros((70, 45), np.float32))
+    assert np.array_equal(out, a.T) and launches(s.build(), a, out) == [(128, False)]
+
+    s = ng.kernel(column_sum, target=target).schedule()
+    column, row = s.loops("total")
+    s.bind(column, "blockIdx.x")
+    s.bind(row, "threadIdx.x")
+    s.build()(a, out := np.zeros(70, np.float32))
+    assert np.array_equal(out, a.sum(0)) and launches(s.build(), a, out) == [(256, True)]
+
+    s = ng.kernel(transpose, target=target).schedule()
+    (i, down), (j, across) = (s.split(loop, 8) for loop in s.loops("out"))
+    s.reorder(i, j, across, down)
+    axes = "blockIdx.y", "blockIdx.x", "threadIdx.x", "threadIdx.y"
+    for loop, axis in zip((i, j, across, down), axes, strict=True):
+        s.bind(loop, axis)
+    s.cache_read("x", j)
+    s.build()(b, out := np.zeros((70, 45), np.float32))
+    assert np.array_equal(out, b.T) and launches(s.build(), b, out) == [(64, True)]

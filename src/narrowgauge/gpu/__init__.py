@@ -11,17 +11,19 @@ from ..arith.facts import Facts
 from ..arith.launch import Launch
 from ..arith.positions import descend, map_loops
 from ..arith.simplify import simplify
-from ..arith.steps import band
+from ..arith.steps import band, rebound
 from ..ir.expr import product
-from ..ir.stmt import Alloc, Block, Loop, Program, Return, Stmt, Store
+from ..ir.stmt import Alloc, Block, Loop, Program, Return, Stmt
 from ..ir.walk import find
 from ..schedule import Stages, Step, arrange
 from ..schedule.cost import iterations, trip_estimate
 from ..schedule.dependence import mark_independent
 from ..schedule.order import collapse
 from ..schedule.private import map_scatters
+from ..schedule.streamline import streamline
 from ..schedule.trim import fit_to_cpu
 from .bands import spread
+from .bound import as_bound, is_bound
 from .finish import finish_launches
 from .grid import Place, only_if, runs
 from .scatter import atomically, through_shared_memory
@@ -38,29 +40,40 @@ def schedule_for_gpu(
     facts, stages = Facts(launch), arrange(source, launch, strict, hopeful, steps)
     yield from stages.items()
     program = [*stages.values()][-1]
+    body = program.body
     if "steps" in stages:
-        yield "trim", (program := replace(program, body=fit_to_cpu(program.body, facts)))
-    body = map_scatters(mark_independent(program.body, facts, strict), facts, strict, atomically)
-    body = collapse(mark_independent(body, facts, strict), facts)
-    yield "plan", (program := replace(program, body=body))
+        body = map_loops(body, facts, _fitted)
+    body = map_scatters(mark_independent(body, facts, strict), facts, strict, atomically)
+    body = map_loops(mark_independent(body, facts, strict), facts, _collapsed)
+    yield "plan", replace(program, body=body)
     place = Place(facts, program.hopeful, {array.buffer: array.address for array in program.arrays})
 
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
-        if (mapped := _launched(loop, place.at(here))) is not None:
-            return mapped
-        if not loop.obstacle and (
-            batched := _needs_room(loop, place) and with_room(loop, place.at(here))
-        ):
-            *allocs, batches = mark_independent(Block(tuple(batched)), here, strict).stmts
-            assert isinstance(batches, Loop)
-            return [*allocs, descend(batches, here, visit)]
-        return [descend(loop, here, visit)]
+        if bound := as_bound(loop, place.at(here)):
+            return [bound]
+        if not loop.axis and is_bound(loop) and loop.obstacle:
+            return [descend(loop, here, visit)]
+        if not _needs_room(loop, place):
+            return _launched(loop, place.at(here)) or [descend(loop, here, visit)]
+        if loop.obstacle or not (batched := with_room(loop, place.at(here))):
+            return [descend(loop, here, visit)]
+        *allocs, batches = mark_independent(Block(tuple(batched)), here, strict).stmts
+        assert isinstance(batches, Loop)
+        return [*allocs, descend(batches, here, visit)]
 
-    yield (
-        "threads",
-        (program := replace(program, body=simplify(map_loops(body, facts, visit), facts))),
-    )
-    yield "sums", replace(program, body=finish_launches(program.body, facts, strict))
+    body = simplify(map_loops(body, facts, visit), facts)
+    yield "threads", replace(program, body=body)
+    yield "sums", replace(program, body=finish_launches(body, facts, strict))
+
+
+def _fitted(nest: Loop, facts: Facts) -> list[Stmt]:
+    """Tidies up after the steps. A bound nest keeps its splits."""
+    fit = streamline if is_bound(nest) else fit_to_cpu
+    return rebound(fit(Block((nest,), nest.results), facts), nest)
+
+
+def _collapsed(nest: Loop, facts: Facts) -> Iterable[Stmt]:
+    return [nest] if is_bound(nest) else collapse(Block((nest,)), facts).stmts
 
 
 def _needs_room(loop: Loop, place: Place) -> bool:
@@ -70,16 +83,10 @@ def _needs_room(loop: Loop, place: Place) -> bool:
 def _launched(loop: Loop, place: Place) -> list[Stmt] | None:
     """The launches that stand for a loop, or None if the host is to count its iterations."""
     facts, inner = place.facts, shared_loops(loop.body.stmts)
-    if _needs_room(loop, place):
-        return None
     longest = iterations(inner, facts.inside(loop))
     if loop.obstacle:
         may_share = inner and not find([loop], Alloc) and not find([loop], Return)
-        if (
-            may_share
-            and not any(store.adds for store in find([loop], Store))
-            and place.when(longest <= _ONE_BLOCK)
-        ):
+        if may_share and place.when(longest <= _ONE_BLOCK):
             return in_one_block(loop, place.gpu.threads, place)
         return None
     loops = list(takewhile(lambda each: not each.obstacle, band(loop)))

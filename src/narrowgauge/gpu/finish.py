@@ -21,10 +21,10 @@ _TILE_SUM = 4096  # the same, where corrections would take the registers of a ti
 
 def finish_launches(block: Block, facts: Facts, strict: bool) -> Block:
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
-        if loop.axis == THREADS:
+        if loop.threads and loop.axis == THREADS:
             loop = replace(loop, body=hoist_invariants(loop.body, here.inside(loop)))
         loop = descend(loop, here, visit)
-        if strict or loop.axis or not any(var.type.is_float for var in loop.carried):
+        if strict or not any(var.type.is_float for var in loop.carried):
             return [loop]
         return [loop] if _is_short(loop, here) else block_sum(loop, here)
 
@@ -43,7 +43,7 @@ def _loads_into_launches(block: Block, earlier: list[Load]) -> Block:
     out: list[Stmt] = []
     for stmt in block.stmts:
         earlier = [load for load in earlier if load.buffer.region not in written_regions([stmt])]
-        if isinstance(stmt, Loop) and stmt.axis == THREADS:
+        if isinstance(stmt, Loop) and stmt.threads and stmt.axis == THREADS:
             wanted = [load for load in earlier if load.var in used_in([stmt])]
             out.append(replace(stmt, body=copy(Block((*wanted, *stmt.body.stmts)), {})))
         else:

@@ -10,11 +10,12 @@ from ..arith.facts import Facts
 from ..arith.launch import can_guard
 from ..arith.steps import counter, named, remark
 from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, minimum, product
-from ..ir.stmt import Block, Buffer, Check, If, Let, Load, Loop, Stmt, Store
+from ..ir.stmt import Block, Buffer, Check, If, Let, Load, Loop, Site, Stmt, Store
 from ..ir.walk import find, map_statements, written_regions
 from ..target import Gpu
 
 BLOCKS, THREADS = "blockIdx.x", "threadIdx.x"
+Remarks = tuple[tuple[Site, str], ...]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def ranked(body: Block, loops: Sequence[Loop]) -> Block:
 
 
 def launch(
-    model: Loop,
+    remarks: Remarks,
     blocks: Expr,
     threads: int,
     body: Callable[[Expr, Var], Sequence[Stmt]],
@@ -109,24 +110,23 @@ def launch(
 
     `shared` allocates what a block's threads have in common.
     """
-    site, most = model.site, place.gpu.blocks
+    site, most = remarks[0][0], place.gpu.blocks
     block, thread, slab = counter("block"), counter("thread"), counter("launch")
     is_single = place.facts.proves(blocks <= most, wish=True)
     work = Block(tuple(body(block if is_single else slab * most + block, thread)))
     inner = Loop(thread, ZERO, Const(threads), work, site, threads=True, axis=THREADS)
     count = blocks if is_single else minimum(blocks - slab * most, most)
     grid = Loop(block, ZERO, count, Block((*shared, inner)), site, threads=True, axis=BLOCKS)
-    grid = replace(grid, remarks=model.remarks)
+    grid = replace(grid, remarks=remarks)
     if is_single:
         return grid
     slabs = Loop(slab, ZERO, ceildiv(blocks, most), Block((grid,)), site)
     return remark(slabs, "in several launches, if it has more blocks than a grid holds")
 
 
-def described(loops: Sequence[Loop], text: str) -> Loop:
-    """The first of a band, with the remarks of all and `text` for each."""
-    remarks = tuple(said for loop in loops for said in (*loop.remarks, (loop.site, text)))
-    return replace(loops[0], remarks=remarks)
+def described(loops: Sequence[Loop], text: str) -> Remarks:
+    """The remarks of some loops, and `text` for each."""
+    return tuple(said for loop in loops for said in (*loop.remarks, (loop.site, text)))
 
 
 def only_if(condition: Expr, *stmts: Stmt) -> If:

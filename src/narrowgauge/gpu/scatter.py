@@ -73,7 +73,7 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
             each(second, Load(value, own, at, site), Store(table, at, value, site, adds=True)),
         ]
 
-    model = described(loops, f"on threads, each block with its own copy of `{table.name}`")
+    remarks = described(loops, f"on threads, each block with its own copy of `{table.name}`")
     return only_if(
-        runs(loops), launch(model, blocks, threads, work, inside, [Alloc.own(own, site)])
+        runs(loops), launch(remarks, blocks, threads, work, inside, [Alloc.own(own, site)])
     )

@@ -37,7 +37,14 @@ def shared_loops(stmts: Iterable[Stmt]) -> list[Loop]:
     return [loop for loop in found if loop not in inner]
 
 
-def in_teams(loops: Sequence[Loop], body: Block, size: int, spacing: int, place: Place) -> Loop:
+def in_teams(
+    loops: Sequence[Loop],
+    body: Block,
+    size: int,
+    spacing: int,
+    place: Place,
+    shared: Sequence[Stmt] = (),
+) -> Loop:
     """Launches a team for each iteration of a band. With `spacing`, teams lie between others."""
     threads = max(size * spacing, place.gpu.threads if size <= place.gpu.warp else 0)
     teams, total = threads // size, points(loops)
@@ -53,18 +60,17 @@ def in_teams(loops: Sequence[Loop], body: Block, size: int, spacing: int, place:
         )
         number, digits = block * teams + team, Digits(place.facts)
         exists = number < total
-        shared = cooperate(body, Team(size, member, spacing), place.at(facts))
+        together = cooperate(body, Team(size, member, spacing), place.at(facts))
         if spacing > 1:  # all of the block must come to its barriers, so spare teams do the last
-            number, exists, shared = minimum(number, total - 1), TRUE, stores_if(exists, shared)
-        shared = substitute_block(shared, digits.counters(number, loops))
-        return [only_if(exists, *digits.stmts, *shared.stmts)]
+            together = stores_if(exists, together)
+            number, exists = minimum(number, total - 1), TRUE
+        together = substitute_block(together, digits.counters(number, loops))
+        return [only_if(exists, *digits.stmts, *together.stmts)]
 
     inner = [each for loop in shared_loops(body.stmts) for each in shared_band(loop)]
-    model = described(inner, f"shared by a team of {size} threads")
-    if loops:
-        outer = described(loops, "a team of threads for each iteration")
-        model = replace(outer, remarks=outer.remarks + model.remarks)
-    return launch(model, ceildiv(total, teams), threads, work, place)
+    remarks = described(loops, "a team of threads for each iteration")
+    remarks += described(inner, f"shared by a team of {size} threads")
+    return launch(remarks, ceildiv(total, teams), threads, work, place, shared)
 
 
 def cooperate(body: Block, team: Team, place: Place) -> Block:
