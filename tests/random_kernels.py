@@ -11,7 +11,7 @@ import traceback
 
 import numpy as np
 from machines import CPU, EAGER, PLAIN, TINY
-from reference import Reference, compare, define, fenced
+from reference import Reference, Runaway, compare, define, fenced
 
 import narrowgauge as ng
 
@@ -326,7 +326,11 @@ class Writer:
             [rows, f"for j in range(out.shape[1] // {lanes}):", f"for k in range({lanes}):",
              f"{out}[i, j * {lanes} + k] = {x}[{self.pick('k, j', 'i, j + k')}]"],
         ]  # fmt: skip
-        for line in self.rng.choice(nests):
+        self.nest(self.rng.choice(nests))
+
+    def nest(self, lines):
+        """Each line goes inside the one before, and a number goes back to that depth."""
+        for line in lines:
             if isinstance(line, int):
                 self.depth = 1 + line
             else:
@@ -397,11 +401,21 @@ def arranged(data, layout, at_end, word):
     return fenced(data, at_end)
 
 
-def check(seed, launches=5):
+class Whole(Reference):
+    """Passes over a launch whose floats feed on themselves until the order of a sum matters."""
+
+    def __call__(self, *args):
+        result = super().__call__(*args)
+        if not (abs(args[list(RANKS).index("fo")]) < 2**24).all():
+            raise Runaway
+        return result
+
+
+def check(seed, launches=5, writing=Writer, making=ng.kernel):
     """Compares one kernel with Python. Gives the error of each launch, or None."""
     rng = random.Random(seed)
     target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY])
-    writer = Writer(rng, target.word)
+    writer = writing(rng, target.word)
     source = writer.kernel()
     ints = INT_DTYPES[:4] if target is TINY else INT_DTYPES
     dtypes = {name: rng.choice(ints) for name in RANKS} | dict.fromkeys(
@@ -420,10 +434,7 @@ def check(seed, launches=5):
     }
     options = {"min_bits": rng.choice([None, None, *target.widths]), "strict": rng.random() < 0.1}
     function = define(source)
-    kernel, reference = (
-        ng.kernel(function, target=target, **options),
-        Reference(function, target.word),
-    )
+    kernel, reference = making(function, target=target, **options), Whole(function, target.word)
     errors = []
     for number in range(launches):
         make = launch(seed * 100 + number, dtypes, layouts, target.word)
@@ -440,7 +451,7 @@ def check(seed, launches=5):
     return errors
 
 
-if __name__ == "__main__":
+def main(check):
     import conftest  # noqa: F401  (turns the verifier on)
 
     first, count = map(int, sys.argv[1:])
@@ -454,3 +465,7 @@ if __name__ == "__main__":
             traceback.print_exc(limit=-3, file=sys.stdout)
     print(f"{len(outcomes)} launches, {outcomes.count(None)} without an error; failed: {failures}")
     sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main(check)
