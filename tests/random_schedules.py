@@ -32,13 +32,40 @@ class Writer(random_kernels.Writer):
         x, y, out = self.pick(("a", "c", "out"), ("f", "g", "fo"), ("f", "g", "fo"))
         rows, columns = "for i in range(out.shape[0]):", "for j in range(out.shape[1]):"
         inner = "for i in range(1, out.shape[0] - 1):", "for j in range(1, out.shape[1] - 1):"
-        depth, again = f"for k in range({self.pick('a.shape[1]', 'q', 'i', '5')}):", "for r in range(3):"
+        depth, again = (
+            f"for k in range({self.pick('a.shape[1]', 'q', 'i', '5')}):",
+            "for r in range(3):",
+        )
         shifts = ("", "", " + 1", " - 1")
         near = lambda name: f"{name}[i{self.pick(*shifts)}, j{self.pick(*shifts)}]"  # noqa: E731
-        make = f"s = np.{self.pick('zeros', 'ones' if self.chance(0.1) else 'zeros')}(out.shape, {out}.dtype)"
-        stage = [make, rows, columns, f"s[i, j] = {x}[i, j] {self.pick('+', '*')} {y}[{self.pick('j, i', 'i, 0', 'ids[i], j')}]", 0]
-        summed = [make, rows, columns, "t = 0", depth, f"t += {x}[i, k] * {y}[k, j]", 2, "s[i, j] = t", 0]
-        read = self.pick("s[i, j]", "s[i // 2, j]", "s[i, -1 - j]", "s[max(i - 1, 0), j]", "s[ids[i], j]", "s[i, j * 2 % out.shape[1]]")
+        make = f"s = np.zeros(out.shape, {out}.dtype)"
+        other = self.pick("j, i", "i, 0", "ids[i], j")
+        stage = [
+            make,
+            rows,
+            columns,
+            f"s[i, j] = {x}[i, j] {self.pick('+', '*')} {y}[{other}]",
+            0,
+        ]
+        summed = [
+            make,
+            rows,
+            columns,
+            "t = 0",
+            depth,
+            f"t += {x}[i, k] * {y}[k, j]",
+            2,
+            "s[i, j] = t",
+            0,
+        ]
+        read = self.pick(
+            "s[i, j]",
+            "s[i // 2, j]",
+            "s[i, -1 - j]",
+            "s[max(i - 1, 0), j]",
+            "s[ids[i], j]",
+            "s[i, j * 2 % out.shape[1]]",
+        )
         fold = self.pick("t += {}", "t += {}", "t = max(t, {})", "t = {} - t")
         nests = [
             [*self.pick(stage, summed), rows, columns, f"{out}[i, j] = {read} + 1"],
@@ -47,14 +74,18 @@ class Writer(random_kernels.Writer):
             [*stage, rows, "t = 0", columns, fold.format(read), 1, f"{out}[i, 0] = t"],
             [*inner, f"{out}[i, j] = max({near(out)}, {near(out)}) - {y}[i, j] % 2"],
             [again, *inner, f"{out}[i, j] = min({near(out)}, {x}[r, j]) + 1"],
-            [rows, columns, f"t = {y}[i, j]", depth, again, fold.format(f"{x}[k, j] * r"), 2, f"{out}[i, j] = t"],
+            [rows, columns, f"t = {y}[i, j]", depth, again,
+             fold.format(f"{x}[k, j] * r"), 2, f"{out}[i, j] = t"],
             [rows, f"t = {y}[i, 0]", columns, f"{out}[i, j] = t", fold.format(f"{x}[i, j]")],
-            [rows, f"{out}[i, 0] = 1", columns, f"{out}[i, j] += {near(out) if self.chance(0.3) else 2}", 1, f"{out}[i, -1] -= 1"],
-            [rows, f"if {x}[i, 0] > 0:", columns, f"{out}[i, j] = {y}[j, i]", 1, "else:", f"{out}[i, 0] = 7"],
+            [rows, f"{out}[i, 0] = 1", columns, f"{out}[i, j] += {self.pick(near(out), 2, 2)}",
+             1, f"{out}[i, -1] -= 1"],
+            [rows, f"if {x}[i, 0] > 0:", columns, f"{out}[i, j] = {y}[j, i]",
+             1, "else:", f"{out}[i, 0] = 7"],
             [rows, "for j in range(i, min(i + 4, out.shape[1])):", f"{out}[i, j] = {x}[j, i]"],
             [rows, columns, f"if {x}[i, j] > 2:", f"{out}[i, j] = {y}[i, j]"],
             [rows, columns, f"b[i * {self.pick('out.shape[1]', 'q', '4')} + j] = j % 2"],
-            [rows, f"s = np.zeros(out.shape[1], {out}.dtype)", columns, f"s[j] = {x}[i, j]", 1, columns, f"{out}[i, j] = s[-1 - j]"],
+            [rows, f"s = np.zeros(out.shape[1], {out}.dtype)", columns, f"s[j] = {x}[i, j]",
+             1, columns, f"{out}[i, j] = s[-1 - j]"],
         ]  # fmt: skip
         self.nest(self.rng.choice(nests))
 

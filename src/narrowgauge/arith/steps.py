@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from ..ir.expr import FALSE, ZERO, Expr, Var, ceildiv, conjuncts, maximum, minimum, zero
+from ..ir.expr import FALSE, ZERO, Const, Expr, Var, ceildiv, conjuncts, maximum, minimum, zero
 from ..ir.stmt import Block, If, Let, Loop, Site, Stmt
 from ..ir.types import BOOL
-from ..ir.walk import bind, copy, substitute_block
+from ..ir.walk import bind, copy, find, substitute_block, substitute_stmt
 from .facts import Facts
 from .poly import Poly
 
@@ -93,6 +94,27 @@ def split(loop: Loop, factor: Expr) -> Loop:
     outer = counter(loop.var.name + ".tile")
     length = minimum(loop.trips - outer * factor, factor)
     return nest(loop, outer, ceildiv(loop.trips, factor), factor, length)
+
+
+def halved(loop: Loop, size: int, is_outer: bool = False, **inner_changes: Any) -> Loop:
+    """`loop` as two, of which the inner has `size` iterations, or else the outer has.
+
+    Unlike in `split`, their ranges form a box, and a test in the body cuts the last tile short.
+    """
+    count, length = (ceildiv(loop.trips, size), Const(size))[:: -1 if is_outer else 1]
+    if not loop.counted:  # it has a fixed place in its nest, and so needs no box
+        outer = split(loop, length)
+    else:
+        is_even = not Poly.of(loop.trips).divide(Poly.of(size))[1].terms
+        tested = loop if is_even else guarded(loop, loop.var < loop.end)
+        outer = nest(tested, counter(loop.var.name), count, length, length)
+
+    def half(part: Loop, side: str) -> Loop:
+        part = substitute_stmt(part, {part.var: counter(f"{loop.var.name}.{side}")})
+        return replace(part, label=f"{loop.label}.{side}", asked=part.asked | {"trim"})
+
+    inner = replace(half(find(outer.body.stmts, Loop)[0], "inner"), **inner_changes)
+    return half(replace(outer, body=Block((inner,), outer.body.results)), "outer")
 
 
 def joined(outer: Loop, inner: Loop, both: Var, values: Sequence[Expr], facts: Facts) -> Loop:

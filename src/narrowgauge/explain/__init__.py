@@ -29,6 +29,8 @@ class Report:
         """The widest integer operation that feeds an address or a loop counter."""
         self.inner_bits = inner_bits(final)
         """The same, for what runs in the innermost loops."""
+        self.declined = final.declined
+        """Why this launch cannot have the user's schedule. Empty if it can, or if there is none."""
         self.code = compiled.code
         """The LLVM IR, before LLVM optimises it."""
 
@@ -39,12 +41,23 @@ class Report:
             return {name: show_program(stage) for name, stage in self._compiled.stages.items()}
 
     @cached_property
+    def steps(self) -> str:
+        """The automatic schedule, as Python to paste and edit. Empty if it is not in use."""
+        from ..scheduling.automatic import automatic_steps  # most programs never need it
+
+        stages = self._compiled.stages
+        if "steps" in stages or self._options.target.gpu:
+            return ""
+        with compiling():
+            return automatic_steps(stages, self._definition, self._options, self._kinds)
+
+    @cached_property
     def assembly(self) -> str:
         with compiling():
             return to_assembly(self.code, self._options.target)
 
     def __str__(self) -> str:
         with compiling():
-            return render(self._compiled, self._annotated, self._options)
+            return render(self._compiled, self._annotated, self._options, self.steps)
 
     __repr__ = __str__

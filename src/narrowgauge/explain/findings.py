@@ -1,5 +1,6 @@
 """What there is to say about each line of a kernel."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -100,11 +101,14 @@ def _loops(compiled: Compiled) -> Iterator[Finding]:
     remarks = dict.fromkeys(remark for loop in (*planned, *final) for remark in loop.remarks)
     threaded = {loop.site for loop in find((outer for outer in final if outer.threads), Loop)}
     in_vectors = find((outer for outer in planned if outer.lanes > 1), Loop)
-    for site in dict.fromkeys(loop.site for loop in source):
+    names = {loop.site: loop.var.name for loop in source}
+    on_line = Counter((site.file, site.line) for site in names)
+    for site, name in names.items():
+        topic = f"loop {name}" if on_line[site.file, site.line] > 1 else "loop"
         said = [text for where, text in remarks if where == site]
         loop = next((loop for loop in planned if loop.site == site), None)
         if loop is None:
-            said = said or ["unrolled, or not needed"]
+            said = said or ["unrolled, inlined, or not needed"]
         elif loop.obstacle and not loop.threads:
             said.append(f"runs in order: {loop.obstacle}")
         else:
@@ -120,7 +124,7 @@ def _loops(compiled: Compiled) -> Iterator[Finding]:
                 if any(inner.lanes > 1 for inner in find([loop], Loop)):
                     why = "a loop inside has them"
                 said.append(f"no vectors: {why}")
-        yield from (Finding(site, "loop", text) for text in said)
+        yield from (Finding(site, topic, text) for text in said)
 
 
 def _offsets(compiled: Compiled, options: Options) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from .bits import index_bits, inner_bits
 from .findings import Finding, findings
 
 
-def render(compiled: Compiled, annotated: Translation, options: Options) -> str:
+def render(compiled: Compiled, annotated: Translation, options: Options, steps: str) -> str:
     final, target = compiled.stages["widths"], options.target
     left = {check.fault.number for check in find(find(final.body.stmts, Loop), Check)}
     lines = [
@@ -25,11 +25,27 @@ def render(compiled: Compiled, annotated: Translation, options: Options) -> str:
         "",
         *_listing(list(dict.fromkeys(findings(compiled, annotated.program, options))), annotated),
         "",
+        *_schedule(compiled, steps),
         "Guard: this variant runs when all of these hold. Other launches get another.",
     ]
     launch = compiled.launch
     lines += [f"  {launch.wording.get(e) or show(e)}" for e in launch.guard] or ["  (always)"]
     return "\n".join(lines)
+
+
+def _schedule(compiled: Compiled, steps: str) -> list[str]:
+    lines = []
+    if "steps" in compiled.stages:
+        lines += ["Schedule: yours.", ""]
+    if why := compiled.stages["widths"].declined:
+        lines += [
+            "This launch cannot have your schedule, and runs on the automatic one:",
+            f"  {why}",
+            "",
+        ]
+    if steps:
+        lines += ["Schedule: automatic. As steps:", *(f"  {x}" for x in steps.splitlines()), ""]
+    return lines
 
 
 def _arguments(compiled: Compiled, annotated: Translation) -> list[str]:
@@ -52,11 +68,12 @@ def _listing(found: list[Finding], annotated: Translation) -> list[str]:
     home = annotated.file
     notes = defaultdict(list)
     source = {(home, n): linecache.getline(home, n).rstrip().expandtabs(4) for n in annotated.lines}
-    indent = min(len(text) - len(text.lstrip()) for text in source.values() if text)
+    indent = min((len(text) - len(text.lstrip()) for text in source.values() if text), default=0)
     source = {place: text[indent:] for place, text in source.items()}
     for site, topic, text in found:
-        source.setdefault((site.file, site.line), f"{site.text}    # in {site.function}")
-        notes[site.file, site.line].append((topic, text))
+        if not source.get(place := (site.file, site.line)):
+            source[place] = f"{site.text}    # in {site.function}"
+        notes[place].append((topic, text))
     lines = []
     for place, text in source.items():
         lines.append(f"{place[1]:5} │ {text}")

@@ -180,6 +180,8 @@ def show(e: Expr) -> str:
 def show_program(program: Program) -> str:
     printer = Printer(expressions(program.body.stmts))
     printer.line(f"def {program.name}({printer.declare(program.inputs)}):")
+    if program.functional:
+        printer.line("    # arguments are read as they were at the call")
     for array in program.arrays:
         buffer = array.buffer
         layout = f"[{printer.each(buffer.shape or ())}], strides [{printer.each(buffer.strides)}]"

@@ -252,6 +252,7 @@ class Program:
     # other arrays, even where arguments overlap. Tensor expressions mean this.
     functional: bool = field(default=False, kw_only=True)
     hopeful: bool = False  # see `Check`
+    inlined: tuple[str, ...] = ()  # the scratch arrays that the automatic scheduler inlined
     declined: str = ""  # why the user's schedule does not serve this variant, if it does not
 
     @property

@@ -20,6 +20,7 @@ from .plan import plan
 from .private import privatise
 from .registers import hoist_invariants
 from .regroup import regroup
+from .scratch import contract
 from .stream import stream_stores
 from .streamline import outline, prove, tighten
 from .sums import block_sums
@@ -44,7 +45,8 @@ def schedule(
         return program
 
     if "steps" in stages:
-        yield "trim", after(fit_to_cpu)
+        yield "trim", after(fit_to_cpu, program.hopeful)
+    program = replace(program, body=contract(program.body))
     after(mark_independent, strict)
     private = privatise(program.body, facts, program.threads, strict)
     if outline(private) != outline(program.body):

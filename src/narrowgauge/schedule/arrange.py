@@ -1,6 +1,6 @@
 """The part of scheduling that is the same on every target: proofs, bets and the user's steps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ..arith.facts import Facts
@@ -11,6 +11,7 @@ from ..ir.expr import Expr
 from ..ir.stmt import Program
 from .cost import iterations
 from .hope import hope, may_hope
+from .intermediates import narrow_intermediates
 from .labels import Step, kept, labelled
 from .layout import settle_layout
 from .producers import has_producers, inline_cheap
@@ -38,8 +39,8 @@ def arrange(
             program = replace(program, declined=str(error))
     if has_producers(program.body):
         plain = prepared(program, facts, hopeful)
-        if (fused := inline_cheap(plain, facts)) is not plain.body:
-            program = replace(plain, body=kept(fused, False))
+        if (staged := _staged(plain, facts)) is not plain:
+            program = replace(staged, body=kept(staged.body, False))
     stages = {"prove": (program := replace(program, body=streamline(program.body, facts)))}
     stages["unflatten"] = program = replace(program, body=unflatten(program.body, facts))
     return stages | {"hope": hope(program, facts)} if hopeful else stages
@@ -58,6 +59,15 @@ def prepared(program: Program, facts: Facts, hopeful: bool) -> Program:
     return replace(program, hopeful=hopeful and may_hope(program, facts))
 
 
+def _staged(program: Program, facts: Facts, spared: Collection[object] = ()) -> Program:
+    """Inlines the scratch arrays that gain by it, and passes ranges through the others."""
+    fused = inline_cheap(program, facts, spared)
+    body = narrow_intermediates(fused.body, facts) if program.functional else fused.body
+    if body is program.body:
+        return program
+    return replace(fused, body=tighten(simplify(body, facts), facts))
+
+
 def _by_steps(
     program: Program, facts: Facts, strict: bool, hopeful: bool, steps: Sequence[Step]
 ) -> dict[str, Program]:
@@ -65,7 +75,7 @@ def _by_steps(
 
     program = prepared(program, facts, hopeful)
     named = {arg for step in steps for arg in step.args}
-    stages = {"prove": (program := replace(program, body=inline_cheap(program, facts, named)))}
+    stages = {"prove": (program := _staged(program, facts, named))}
     if hopeful:
         stages["hope"] = program = hope(program, facts)
     body = replay(program.body, steps, Setting.of(program, facts, strict))

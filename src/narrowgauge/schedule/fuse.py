@@ -7,7 +7,8 @@ from ..arith.launch import can_guard
 from ..arith.steps import remark
 from ..ir.stmt import Block, Check, Load, Loop, Stmt
 from ..ir.walk import find, substitute_block, written_regions
-from .dependence import examined
+from .conflicts import uses
+from .dependence import memory_obstacle
 from .labels import is_scheduled
 
 
@@ -27,9 +28,9 @@ def fuse_loops(block: Block, facts: Facts) -> Block:
 
 def _fused(first: Loop, second: Loop, facts: Facts) -> Loop | None:
     """One loop for both, if its iterations are independent, which shows that it means the same."""
-    if not (first.counted and second.counted) or first.carried or second.carried:
+    if not (first.counted and second.counted) or first.carried:
         return None
-    if is_scheduled([first, second]):
+    if is_scheduled([first, second]) or _is_tiled(first) or _is_tiled(second):
         return None
     written = written_regions([first])
     is_read = any(load.buffer.region in written for load in find([second], Load))
@@ -37,7 +38,18 @@ def _fused(first: Loop, second: Loop, facts: Facts) -> Loop | None:
     if not is_read or find([first], Check) or not can_guard(same):
         return None
     body = substitute_block(first.body, {first.var: second.var}).stmts + second.body.stmts
-    fused = replace(second, body=Block(body), promised=False)
-    if examined(fused, facts, strict=True).obstacle or not facts.launch.require(same):
+    fused = replace(second, body=Block(body, second.body.results), promised=False)
+    if memory_obstacle(fused, facts) or not facts.launch.require(same):
         return None
+    fused = replace(fused, remarks=first.remarks + second.remarks)
     return remark(fused, f"fused into the loop on line {second.site.line}", first.site)
+
+
+def _is_tiled(loop: Loop) -> bool:
+    """Whether its iterations share what inner sums load, which is worth more than fusing."""
+    return any(
+        len(around := [part for part in path if isinstance(part, Loop)]) > 1
+        and around[-1].carried
+        and not any(loop.var in e.free for e in load.index)
+        for load, path in uses(loop.body.stmts)
+    )

@@ -32,6 +32,12 @@ def stem(name: str) -> str:
     return name.rstrip("_").removesuffix(ACCUMULATOR)
 
 
+def fused_from(label: str) -> list[str]:
+    """The labels of the loops that `joined` made into this one, or else its own."""
+    is_fused = label.startswith("(") and label.endswith(")")
+    return re.findall(r"[^ ()]+", label) if is_fused else [label]
+
+
 def labelled(block: Block) -> Block:
     """Labels each loop by what it computes, as `out.i`, so that all variants agree."""
     taken: Counter[str] = Counter()
@@ -43,7 +49,9 @@ def labelled(block: Block) -> Block:
     def each(stmt: Stmt) -> Stmt:
         if isinstance(stmt, Loop):
             owners = [x.buffer.name for x in find([stmt], Store)] + [v.name for v in stmt.carried]
-            stmt = replace(stmt, label=unique(".".join([*owners[:1], stmt.var.name])))
+            stmt = replace(
+                stmt, label=unique(re.sub(r"[ ()]", "_", ".".join([*owners[:1], stmt.var.name])))
+            )
         return with_blocks(stmt, visit)
 
     def visit(inner: Block) -> Block:

@@ -16,7 +16,9 @@ _MOST_STRIPS = 2  # more are windows that overlap, which are smaller where they 
 
 def pack(tiles: Loop, facts: Facts) -> list[Stmt]:
     """`tiles` is inside a vector loop. Unless it will be jammed, only gathers are packed."""
-    if not tiles.counted or find([tiles], Check):
+    # A check after the last inner loop guards nothing that they load.
+    last = max((at for at, s in enumerate(tiles.body.stmts) if find([s], Loop)), default=0)
+    if not tiles.counted or find(tiles.body.stmts[: last + 1], Check):
         return [tiles]
     if tiles.jam > 1 and (as_bytes := pack_bytes(tiles, facts)):
         return as_bytes

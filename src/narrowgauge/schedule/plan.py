@@ -70,7 +70,14 @@ class _Planner:
             "reorder" in child.asked and not (child.obstacle or child.carried) for child in inner
         )
         if "vectorize" not in loop.asked and (is_taken or loop.jam > 1):
-            return descend(loop, facts, self.visit)
+            loop = descend(loop, facts, self.visit)
+            match band(loop):
+                case [_, vector] if vector.lanes > 1 and not jam_obstacle(loop, self.hopeful):
+                    if transposes(loop, vector, vector.body) and loop.jam in (1, vector.lanes):
+                        tile = self.transposed(loop, vector)
+                        if tile[1].lanes == vector.lanes:
+                            return stacked(tile, vector.body)
+            return loop
         return self.in_place(loop, facts)
 
     def jammed(self, loop: Loop, facts: Facts) -> list[Loop]:
@@ -119,16 +126,19 @@ class _Planner:
             return [*without(shared), *self.register_tile(vector, shared)]
         across = next((loop for loop in others[::-1] if transposes(loop, best, body)), None)
         if across and not any(interior(best, facts)):
-            side = min(vector.lanes, 16, self.target.vector_bytes // sizes(vector)[-1])
-            text = f"tiles of {side} x {side} are transposed in registers"
-            vector = replace(vector, lanes=side, masked=self.target.masks)
-            return [*without(across), remark(replace(across, jam=side), text), vector]
+            return [*without(across), *self.transposed(across, vector)]
         if vector_cost(best, body) > self.otherwise(body):
             return None
         # Sharing rows takes long to compile, so it waits for a large launch.
         if shares_rows(others[-1], body) and self.when_hot(self.size >= 128 * self.target.hot):
             others[-1] = remark(replace(others[-1], jam=_ROWS), f"{_ROWS} iterations share rows")
         return [*others, vector]
+
+    def transposed(self, across: Loop, vector: Loop) -> list[Loop]:
+        side = min(vector.lanes, 16, self.target.vector_bytes // sizes(vector)[-1])
+        text = f"tiles of {side} x {side} are transposed in registers"
+        vector = replace(vector, lanes=side, masked=self.target.masks)
+        return [remark(replace(across, jam=side), text), vector]
 
     def register_tile(self, vector: Loop, shared: Loop) -> list[Loop]:
         """Fills three quarters of the registers with accumulators.

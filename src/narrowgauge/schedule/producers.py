@@ -27,7 +27,7 @@ from ..ir.walk import (
 from .conflicts import Use, uses
 from .cost import operations
 
-_SPARE = 24  # operations that are cheaper to repeat than an element is to store and load
+_SPARE = 12  # operations that are cheaper to repeat than an element is to store and load
 
 
 class Producer(NamedTuple):
@@ -176,19 +176,18 @@ def inline(block: Block, found: Producer, is_checked: bool) -> Block:
     return found.removed(block, rule, is_checked)
 
 
-def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()) -> Block:
+def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()) -> Program:
     """Inlines each producer that gains by it, unless `spared` has its name or one of its labels."""
-    block = program.body
-    for name in _scratch(block):
-        for found in producers(block, facts, [name]):
+    for name in _scratch(program.body):
+        for found in producers(program.body, facts, [name]):
             labels = [loop.label for loop in find([found.nest], Loop)]
             if any(x in spared for x in (name, *labels)) or not _is_cheap(found):
                 continue
             has_checks = bool(find([found.nest], Check))
             if (not has_checks or (program.hopeful and found.is_all_read())) and found.is_whole():
-                block = inline(block, found, is_checked=True)
-                block = simplify(block, facts)
-    return block
+                body = simplify(inline(program.body, found, is_checked=True), facts)
+                program = replace(program, body=body, inlined=(*program.inlined, name))
+    return program
 
 
 def _is_cheap(found: Producer) -> bool:

@@ -12,6 +12,7 @@ from .fuse import fuse_loops
 from .layout import settle_layout
 from .order import sink_loads, sink_updates
 from .registers import carry_best_elements, promote_elements
+from .scratch import drop_unread
 
 
 def prove(program: Program, launch: Launch) -> Program:
@@ -24,7 +25,7 @@ def streamline(block: Block, facts: Facts) -> Block:
     block = tighten(simplify(block, facts), facts)
     plain = outline(block := sink_updates(sink_loads(block), facts))
     block = fuse_loops(carry_best_elements(promote_elements(block, facts), facts), facts)
-    return block if outline(block) == plain else tighten(simplify(block, facts), facts)
+    return drop_unread(block if outline(block) == plain else tighten(simplify(block, facts), facts))
 
 
 def outline(block: Block) -> list[int]:

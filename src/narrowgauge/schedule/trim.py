@@ -4,15 +4,16 @@ The steps keep every range a box, and put tails in tests. Here a split that chan
 undone, tests become the ends of ranges, and whole tiles get code with constant ranges.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.positions import descend, inside_out, map_loops
+from ..arith.rewrite import rewrite
 from ..arith.simplify import simplify
-from ..arith.steps import band, counter, fresh, guarded, joined, unguarded
+from ..arith.steps import band, counter, fresh, guarded, halved, joined, over, unguarded
 from ..ir.expr import (
     ZERO,
     Const,
@@ -21,13 +22,17 @@ from ..ir.expr import (
     Var,
     all_of,
     is_index,
+    is_launch,
     maximum,
     minimum,
     rewriter,
+    substitute,
 )
 from ..ir.stmt import Block, If, Loop, Stmt
 from ..ir.walk import bound_in, copy, find, map_expressions, map_statements, used_in
 from .borders import threshold
+from .dependence import examined
+from .jam import jam_obstacle
 from .labels import is_asked
 from .streamline import streamline
 from .unflatten import unflatten
@@ -35,8 +40,9 @@ from .unflatten import unflatten
 _LARGEST_TILE = 64  # iterations; a longer loop gains nothing from a constant range
 
 
-def fit_to_cpu(block: Block, facts: Facts) -> Block:
-    block = _trimmed(inside_out(map_loops(block, facts, _unbound), facts, _rejoined), facts)
+def fit_to_cpu(block: Block, facts: Facts, hopeful: bool = False) -> Block:
+    block = inside_out(map_loops(block, facts, _unbound), facts, partial(_stepped, hopeful))
+    block = _trimmed(inside_out(block, facts, _rejoined), facts)
     block = _trimmed(unflatten(simplify(block, facts), facts), facts)
     return streamline(map_loops(simplify(block, facts), facts, _whole_tiles), facts)
 
@@ -53,6 +59,13 @@ def _unbound(nest: Loop, facts: Facts) -> Iterable[Stmt]:
     return map_statements(Block((nest,)), free).stmts if is_bound else [nest]
 
 
+def _stepped(hopeful: bool, loop: Loop, facts: Facts) -> Iterable[Stmt]:
+    """Iterations that cannot be unrolled side by side are unrolled one after another."""
+    if loop.jam > 1 and jam_obstacle(examined(loop, facts, strict=True), hopeful):
+        return [halved(loop, loop.jam, jam=1)]
+    return [loop]
+
+
 def _rejoined(outer: Loop, facts: Facts) -> Iterable[Stmt]:
     """One loop for two, if the body needs only the counter from which they were split."""
     if not outer.counted or len(loops := band(outer)) < 2 or "trim" not in loops[1].asked:
@@ -62,23 +75,41 @@ def _rejoined(outer: Loop, facts: Facts) -> Iterable[Stmt]:
         return [outer]
     if "parallel" in inner.asked - outer.asked:
         return [outer]
-    whole = joined(
-        outer,
-        inner,
-        both,
-        (outer.var - outer.start, both - (outer.var - outer.start) * inner.trips),
-        facts,
-    )
+    done = outer.var - outer.start
+    whole = joined(outer, inner, both, (done, both - done * inner.trips), facts)
     whole = replace(whole, body=map_expressions(whole.body, rewriter(_cancelled, {})))
-    return [outer if used_in([whole]) & {outer.var, *outer.carried} else whole]
+    if used_in([whole]) & {outer.var, *outer.carried}:
+        return [outer]
+    # With its own tail gone, it may be the outer half of another split.
+    whole = _shortened(whole, lambda test: is_launch(substitute(test, {both: ZERO})))
+    return _rejoined(
+        replace(whole, stop=rewriter(lambda e: rewrite(e, facts), {})(whole.end)), facts
+    )
 
 
 def _cancelled(e: Expr) -> Expr:
     return Poly.of(e).expr if e.type.is_int and is_index(e) else e
 
 
+def _shortened(loop: Loop, is_wanted: Callable[[Expr], bool]) -> Loop:
+    """Takes tests of its counter, without which an iteration does nothing, into a loop's range."""
+    (tests, body), inner = unguarded(loop), bound_in([loop]) - {loop.var}
+    left, lows, highs = list[Expr](), [loop.start], [loop.end]
+    for test in tests:
+        if is_wanted(test) and (end := _threshold(test, loop, inner)):
+            (highs if end[0] else lows).append(end[1].expr)
+        else:
+            left.append(test)
+    short = replace(loop, start=reduce(maximum, lows), stop=reduce(minimum, highs), body=body)
+    return guarded(short, all_of(left)) if left else short
+
+
+def _threshold(test: Expr, loop: Loop, inner: set[Var]) -> tuple[bool, Poly] | None:
+    return None if (margin := Poly.margin(test)) is None else threshold(margin, loop, inner)
+
+
 def _trimmed(block: Block, facts: Facts, lanes: Var | None = None) -> Block:
-    """Takes the tests that are a loop's whole body out of it, or into its range.
+    """Takes the tests that are a loop's whole body into its range, or else out of it.
 
     Ranges must not come to depend on `lanes`, the counter of a vector loop around them.
     """
@@ -86,31 +117,16 @@ def _trimmed(block: Block, facts: Facts, lanes: Var | None = None) -> Block:
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         within = loop.var if "vectorize" in loop.asked else lanes
         loop = replace(loop, body=_trimmed(loop.body, here.inside(loop), within))
-        tests, body = unguarded(loop)
-        if not tests or (not is_asked([loop], "trim") and not loop.carried):
+        if "trim" in loop.asked and loop.counted:
+            loop = _shortened(loop, lambda test: lanes not in test.free)
+        (tests, body), changing = unguarded(loop), bound_in([loop])
+        if not (fixed := [test for test in tests if not test.free & changing]):
             return [loop]
-        changing = bound_in([loop])
-        fixed, left, ends = list[Expr](), list[Expr](), ([loop.start], [loop.end])
-        for test in tests:
-            is_range = "trim" in loop.asked and lanes not in test.free
-            if not test.free & changing:
-                fixed.append(test)
-            elif (
-                is_range
-                and (p := Poly.margin(test))
-                and (end := threshold(p, loop, changing - {loop.var}))
-            ):
-                ends[end[0]].append(end[1].expr)
-            else:
-                left.append(test)
-        start, stop = reduce(maximum, ends[0]), reduce(minimum, ends[1])
-        short = replace(loop, start=start, stop=stop, body=body)
-        short = replace(guarded(short, all_of(left)), asked=loop.asked) if left else short
-        if not fixed:
-            return [short]
-        short = replace(short, results=fresh(loop.results))
+        bare = replace(loop, body=body, results=fresh(loop.results))
+        if left := [test for test in tests if test not in fixed]:
+            bare = replace(guarded(bare, all_of(left)), asked=loop.asked)
         return [
-            If(all_of(fixed), Block((short,), short.results), Block((), loop.inits), loop.results)
+            If(all_of(fixed), Block((bare,), bare.results), Block((), loop.inits), loop.results)
         ]
 
     return map_loops(block, facts, visit)
@@ -130,9 +146,17 @@ def _whole_tiles(loop: Loop, facts: Facts) -> Iterable[Stmt]:
             tiles = {}
     if not tiles or "vectorize" in loop.asked:
         return [descend(loop, facts, _whole_tiles)]
-    is_whole = all_of(_reaches(stop, size) for stop, size in tiles.items())
-    whole = map_loops(copy(loop.body, tiles), facts.inside(loop).given(is_whole), _whole_tiles)
-    choice = If(is_whole, whole, loop.body, fresh(loop.carried))
+    tests = [size <= end for stop, size in tiles.items() for end in _ends(stop)]
+    whole = map_loops(copy(loop.body, tiles), facts.inside(loop).given(all_of(tests)), _whole_tiles)
+    ends = [
+        found[1].expr for test in tests if (found := _threshold(test, loop, inner)) and found[0]
+    ]
+    if len(ends) == len(tests) and (loop.carried or examined(loop, facts, strict=True).obstacle):
+        # A sum's tail comes after its loop, whose totals can then stay in registers.
+        last = maximum(reduce(minimum, ends, loop.end), loop.start)
+        main = over(replace(loop, body=whole), loop.start, last, loop.inits)
+        return [main, replace(loop, start=last, inits=main.results)]
+    choice = If(all_of(tests), whole, loop.body, fresh(loop.carried))
     return [replace(loop, body=Block((choice,), choice.results))]
 
 
@@ -144,13 +168,9 @@ def _full_size(loop: Loop) -> Const | None:
 
 
 def _ends(stop: Expr) -> list[Expr]:
-    is_least = isinstance(stop, Op) and stop.name == "min"
+    """The operands of a minimum."""
     return (
         [e for arg in stop.args for e in _ends(arg)]
-        if isinstance(stop, Op) and is_least
+        if isinstance(stop, Op) and stop.name == "min"
         else [stop]
     )
-
-
-def _reaches(stop: Expr, size: Expr) -> Expr:
-    return all_of(size <= end for end in _ends(stop))

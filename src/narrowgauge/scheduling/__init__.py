@@ -1,10 +1,11 @@
 """The `Schedule`: a list of steps, which each variant of a kernel replays on its own IR."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+from ..arith.simplify import simplify
 from ..errors import ScheduleError
 from ..frontend import Definition
 from ..ir.signature import Kind
@@ -13,6 +14,7 @@ from ..ir.walk import accesses, find
 from ..pipeline import Options, compiling
 from ..schedule.labels import Step, stem
 from ..schedule.steps import Setting, replay
+from ..schedule.steps.nests import labels, routes
 from ..schedule.steps.setting import the_loop
 from .draft import WORD, draft
 from .kinds import guess_kinds
@@ -63,7 +65,7 @@ class Schedule(Generic[K]):
 
     def __str__(self) -> str:
         with compiling():
-            program = replace(self._program, body=self._body)
+            program = replace(self._program, body=simplify(self._body, self._setting.facts))
             return listing(program, list(self._definition.signature.parameters))
 
     __repr__ = __str__
@@ -78,17 +80,17 @@ class Schedule(Generic[K]):
         For the name of a variable, those around its updates. A tensor's include its reduce axes.
         """
 
-        def names(loop: Loop) -> Iterator[str]:
-            yield from (stem(store.buffer.name) for store in find([loop], Store))
-            yield from (stem(var.name) for inner in find([loop], Loop) for var in inner.carried)
-
-        everything = [loop for loop in find(self._body.stmts, Loop) if loop.label]
-        if not (found := [loop for loop in everything if stem(_name(name)) in names(loop)]):
-            known = dict.fromkeys(each for loop in everything for each in names(loop))
-            choices = ", ".join(each for each in known if each[0] != "$") or "nothing"
+        found = [x for x in find(self._body.stmts, Loop) if stem(_name(name)) in _computed(x)]
+        if not found:
+            choices = ", ".join(self.computed()) or "nothing"
             raise ScheduleError(f"no loop computes `{name}`; this kernel's loops compute {choices}")
-        labels = list(dict.fromkeys(loop.label for loop in found))
-        return tuple(map(self._handle, _outermost_first(labels, found)))
+        return tuple(map(self._handle, _outermost_first(found)))
+
+    def computed(self) -> list[str]:
+        """The names that `loops` takes: those of arrays, and then those of variables."""
+        arrays = {store.buffer.name for store in find(self._body.stmts, Store)}
+        names = (name for loop in find(self._body.stmts, Loop) for name in _computed(loop))
+        return sorted(dict.fromkeys(names), key=lambda name: name not in arrays)
 
     def split(self, loop: LoopHandle, factor: int | Sequence[int | None]) -> tuple[LoopHandle, ...]:
         """Makes an outer loop, and an inner one of `factor` iterations. They need not divide.
@@ -195,6 +197,10 @@ class Schedule(Generic[K]):
         self._take(Step("rfactor", (_label(loop), name)))
         return name
 
+    def _nests(self) -> list[list[str]]:
+        """The labels on the way to each loop."""
+        return [labels(route) for top in self._body.stmts for route in routes(top)]
+
     def _take(self, *steps: Step) -> None:
         with compiling():
             self._body = replay(self._body, steps, self._setting)
@@ -211,9 +217,17 @@ class Schedule(Generic[K]):
         )
 
 
-def _outermost_first(labels: list[str], loops: list[Loop]) -> list[str]:
+def _computed(loop: Loop) -> list[str]:
+    """The arrays and variables that a loop changes. One with no label only runs checks."""
+    names = [store.buffer.name for store in find([loop], Store)]
+    names += (var.name for inner in find([loop], Loop) for var in inner.carried)
+    return [stem(name) for name in names if loop.label and not name.startswith("$")]
+
+
+def _outermost_first(loops: list[Loop]) -> list[str]:
     """Labels in the source's order, except that each follows those around any copy of its loop."""
-    inside = {label: set[str]() for label in labels}
+    inside = {loop.label: set[str]() for loop in loops}
+    labels = list(inside)
     for loop in loops:
         inside[loop.label].update(inner.label for inner in find(loop.body.stmts, Loop))
     order: list[str] = []

@@ -1,18 +1,25 @@
 """A schedule as loops that read like the source: with no checks, types or renamed variables."""
 
-from ..ir.expr import FALSE, Const, Expr, Var
+from ..ir.expr import FALSE, Const, Expr, Op, Var, nodes
 from ..ir.printer import Printer
-from ..ir.stmt import Alloc, Block, If, Let, Load, Loop, Program, Return, Stmt, Store
-from ..ir.walk import expressions, written_regions
+from ..ir.stmt import Alloc, Block, Buffer, If, Let, Load, Loop, Program, Return, Stmt, Store
+from ..ir.walk import accesses, bound_in, expressions, written_regions
+from ..schedule.labels import fused_from, stem
 
 
 class _Listing(Printer):
-    def name(self, e: object, hint: str) -> str:
-        if isinstance(e, Var) and e.role == "index":  # copies of a loop are the same loop
-            return hint
-        return super().name(e, hint)  # type: ignore[arg-type]
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self.arrays = {access.buffer.name for access in accesses(program.body.stmts)}
+
+    def name(self, e: Expr | Buffer, hint: str) -> str:
+        if isinstance(e, Buffer) or (isinstance(e, Var) and e.role == "index"):
+            return hint  # copies of a loop or of a tile are the same to the user
+        return super().name(e, stem(hint) + "_" * (stem(hint) in self.arrays))
 
     def expr(self, e: Expr, context: int = -2) -> str:
+        if e in self.names:
+            return self.names[e]
         return (
             repr(e.value) if isinstance(e, Const) and e.type.is_float else super().expr(e, context)
         )
@@ -78,7 +85,26 @@ class _Listing(Printer):
                 self.names |= zip(stmt.results, map(self.expr, stmt.carried), strict=True)
                 self.assign(stmt.carried, stmt.inits)
                 self.line(self.head(stmt))
+                self.unfuse(stmt)
                 self.body(stmt.body, stmt.carried, stmt.until)
+
+    def unfuse(self, loop: Loop) -> None:
+        """Names the counters of fused loops, in the innermost loop that they need."""
+        stem_, _, _ = loop.label.rpartition(")")
+        names = [label.partition(".")[2] for label in fused_from(stem_ + ")")]
+        everything = list(nodes(*expressions(loop.body.stmts), *loop.body.results))
+        divisions = [e for e in everything if _divided(e) and loop.var in e.free]
+        inner = bound_in(loop.body.stmts)
+        found = {
+            e: names[0 if e.name == "floordiv" else -_divided(e)]
+            for e in divisions
+            if isinstance(e, Op) and not e.free & inner and _divided(e) + 1 <= len(names)
+            if e.name == "mod" or _divided(e) + 1 == len(names)
+        }
+        if len({*found.values()}) == len(found):
+            for e, name in sorted(found.items(), key=lambda item: names.index(item[1])):
+                self.line(f"    {name} = {self.expr(e)}")
+            self.names |= found.items()
 
     def head(self, loop: Loop) -> str:
         if loop.stop is None:
@@ -90,8 +116,16 @@ class _Listing(Printer):
         return f"for {self.expr(loop.var)} in range({ends}):" + f"  # {comment}" * bool(comment)
 
 
+def _divided(e: Expr) -> int:
+    """How many divisions lead to `e`, which is `x // a // b % c` for one of four fused loops."""
+    match e:
+        case Op("floordiv" | "mod", (x, _)):
+            return 1 + _divided(x)
+    return 0
+
+
 def listing(program: Program, parameters: list[str]) -> str:
-    printer = _Listing()
+    printer = _Listing(program)
     printer.line(f"def {program.name}({', '.join(parameters)}):")
     printer.body(program.body)
     return "\n".join(printer.lines)

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from ...arith import steps
 from ...arith.facts import Facts
-from ...arith.poly import Poly
 from ...arith.positions import descend, map_loops
-from ...arith.steps import counter, guarded, joined, nest, stacked
+from ...arith.steps import counter, halved, joined, stacked
 from ...errors import ScheduleError
-from ...ir.expr import ONE, Const, ceildiv, product
+from ...ir.expr import ONE, product
 from ...ir.stmt import Block, Buffer, Loop, Stmt, Store
-from ...ir.walk import accesses, find, substitute_stmt
+from ...ir.walk import accesses, find
 from ..conflicts import conflict
 from ..labels import stem
 from ..reductions import Reduction, find_reductions
@@ -30,34 +28,12 @@ def _confirm_unmarked(loop: Loop) -> None:
         raise ScheduleError(f"`{marks[0]}` was applied to `{loop.var.name}`; do that afterwards")
 
 
-def halves(loop: Loop, size: int, is_outer: bool, facts: Facts) -> tuple[Loop, Loop]:
-    """A loop as two. The inner one has `size` iterations, or else the outer one has."""
-    if loop.stop is None:
-        confirm_counted(loop)
-    count, length = ceildiv(loop.trips, size), Const(size)
-    if is_outer:
-        count, length = length, count
-    if loop.counted:
-        is_even = not Poly.of(loop.trips).divide(Poly.of(size))[1].terms
-        loop = loop if is_even else guarded(loop, loop.var < loop.end)
-        outer = nest(loop, counter(loop.var.name), count, length, length)
-    else:
-        outer = steps.split(loop, length)
-    (inner,) = outer.body.stmts
-    assert isinstance(inner, Loop)
-
-    def half(part: Loop, side: str) -> Loop:
-        part = substitute_stmt(part, {part.var: counter(f"{loop.var.name}.{side}")})
-        return replace(part, label=f"{loop.label}.{side}", asked=part.asked | {"trim"})
-
-    outer = half(replace(outer, body=outer.body._replace(stmts=(half(inner, "inner"),))), "outer")
-    return outer, find(outer.body.stmts, Loop)[0]
-
-
 def split(block: Block, setting: Setting, label: str, size: int, is_outer: bool) -> Block:
     def rule(loop: Loop, facts: Facts) -> list[Stmt]:
         _confirm_unmarked(loop)
-        return [halves(loop, size, is_outer, facts)[0]]
+        if loop.stop is None:
+            confirm_counted(loop)
+        return [halved(loop, size, is_outer)]
 
     return setting.at(block, label, rule)
 

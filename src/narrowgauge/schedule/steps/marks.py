@@ -11,10 +11,8 @@ from ...errors import ScheduleError
 from ...ir.stmt import SIDE_BY_SIDE, Block, Loop, Stmt
 from ...ir.walk import blocks, find
 from ..dependence import examined
-from ..jam import jam_obstacle
 from ..labels import is_asked
 from ..vectors import vector_obstacle
-from .loops import halves
 from .setting import Setting, confirm_counted
 
 _WIDEST_VECTOR = 64  # lanes; a longer loop takes several
@@ -52,20 +50,9 @@ def vectorize(block: Block, setting: Setting, label: str, lanes: int | None) -> 
 def unroll(block: Block, setting: Setting, label: str, factor: int | None) -> Block:
     def rule(loop: Loop, facts: Facts) -> Iterable[Stmt]:
         confirm_counted(loop)
-        if factor is None:
-            if Poly.of(loop.trips).constant is None:
-                raise ScheduleError(
-                    f"the range of `{loop.var.name}` is not constant; give a factor"
-                )
-            return _marked(loop, "unroll", jam=1)
-        if factor == 1:
-            return [loop]
-        if not jam_obstacle(examined(loop, facts, setting.strict), hopeful=True):
-            return _marked(loop, "unroll", jam=factor)
-        _marked(loop, "unroll")
-        outer, inner = halves(loop, factor, False, facts)
-        stmts = _marked(replace(inner, label="", axis=""), "unroll")
-        return [replace(outer, label=label, body=outer.body._replace(stmts=tuple(stmts)))]
+        if factor is None and Poly.of(loop.trips).constant is None:
+            raise ScheduleError(f"the range of `{loop.var.name}` is not constant; give a factor")
+        return [loop] if factor == 1 else _marked(loop, "unroll", jam=factor or 1)
 
     return setting.at(block, label, rule)
 
@@ -80,10 +67,10 @@ def confirm_marks(block: Block, setting: Setting) -> None:
             raise ScheduleError(f"{name} and a loop inside it would both be {loop.axis}")
         if "unroll" in loop.asked and _size([loop]) > _MOST_STATEMENTS:
             raise ScheduleError(f"{name} would be unrolled to over {_MOST_STATEMENTS} statements")
-        if not (loop.axis or loop.asked & SIDE_BY_SIDE or loop.jam > 1):
+        if not (loop.axis or loop.asked & SIDE_BY_SIDE):
             continue
         loop = examined(loop, facts, setting.strict)
-        why = jam_obstacle(loop, hopeful=True) if loop.jam > 1 else loop.obstacle
+        why = loop.obstacle
         if "vectorize" in loop.asked:
             why = vector_obstacle(loop, hopeful=True)
             if is_asked(inner, *SIDE_BY_SIDE) or any(child.axis for child in inner):

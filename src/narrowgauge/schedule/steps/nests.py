@@ -27,7 +27,6 @@ from ...ir.walk import (
     blocks,
     bound_in,
     copy,
-    find,
     map_statements,
     operands,
     outputs,
@@ -37,6 +36,7 @@ from ...ir.walk import (
 from ..conflicts import conflict
 from ..labels import ACCUMULATOR, stem
 from ..registers import promote_elements
+from ..scratch import drop_unread
 from .setting import Setting, confirm_counted, dtype_for, most, scratch
 
 Route = tuple[Loop | If, ...]  # each holds the next
@@ -94,14 +94,7 @@ def restored(stmts: Sequence[Stmt], root: Loop, facts: Facts) -> list[Stmt]:
     if not any(is_cell(access.buffer) for access in accesses(stmts)):
         return list(stmts)
     block = copy(Block(tuple(stmts), root.results), {})
-    block = simplify(promote_elements(block, facts, is_cell), facts)
-    unread = {alloc.buffer for alloc in find(block.stmts, Alloc) if is_cell(alloc.buffer)}
-    unread -= {load.buffer for load in find(block.stmts, Load)}
-
-    def used(stmt: Stmt) -> list[Stmt]:
-        return [] if isinstance(stmt, Store | Alloc) and stmt.buffer in unread else [stmt]
-
-    return rebound(prune(map_statements(block, used)), root)
+    return rebound(drop_unread(simplify(promote_elements(block, facts, is_cell), facts)), root)
 
 
 def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Setting) -> Nest:
