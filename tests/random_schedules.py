@@ -76,6 +76,8 @@ class Writer(random_kernels.Writer):
             [again, *inner, f"{out}[i, j] = min({near(out)}, {x}[r, j]) + 1"],
             [rows, columns, f"t = {y}[i, j]", depth, again,
              fold.format(f"{x}[k, j] * r"), 2, f"{out}[i, j] = t"],
+            ["t, u, v = 0, -1, -1", rows, columns, f"if {x}[i, j] {self.pick('>', '<=')} t:",
+             f"t, u, v = {x}[i, j], i, j", 0, "acc[0], acc[-1] = u + 1, v + 1"],
             [rows, f"t = {y}[i, 0]", columns, f"{out}[i, j] = t", fold.format(f"{x}[i, j]")],
             [rows, f"{out}[i, 0] = 1", columns, f"{out}[i, j] += {self.pick(near(out), 2, 2)}",
              1, f"{out}[i, -1] -= 1"],

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ..ir.expr import Expr, Var
-from ..ir.stmt import Block, If, Let, Load, Loop, Stmt
-from ..ir.walk import blocks, operands, outputs
+from ..ir.stmt import Alloc, Block, If, Let, Load, Loop, Stmt, Store
+from ..ir.walk import blocks, find, map_statements, operands, outputs
 
 T = TypeVar("T")
 
@@ -71,3 +71,14 @@ def prune(block: Block) -> Block:
         return stmt
 
     return sweep(block, None)
+
+
+def drop_unread(block: Block) -> Block:
+    """Removes the arrays whose every load has been given the stored value."""
+    unread = {alloc.buffer for alloc in find(block.stmts, Alloc) if not alloc.returned}
+    unread -= {load.buffer for load in find(block.stmts, Load)}
+
+    def rule(stmt: Stmt) -> list[Stmt]:
+        return [] if isinstance(stmt, Store | Alloc) and stmt.buffer in unread else [stmt]
+
+    return prune(map_statements(block, rule)) if unread else block

@@ -12,6 +12,7 @@ from ..ir.walk import find
 from .arrange import arrange, size_of
 from .borders import split_borders
 from .dependence import mark_independent
+from .folding import fold_storage
 from .jam import unroll_and_jam
 from .labels import Step
 from .order import collapse
@@ -20,7 +21,6 @@ from .plan import plan
 from .private import privatise
 from .registers import hoist_invariants
 from .regroup import regroup
-from .scratch import contract
 from .stream import stream_stores
 from .streamline import outline, prove, tighten
 from .sums import block_sums
@@ -46,7 +46,7 @@ def schedule(
 
     if "steps" in stages:
         yield "trim", after(fit_to_cpu, program.hopeful)
-    program = replace(program, body=contract(program.body))
+    program = replace(program, body=fold_storage(program.body))
     after(mark_independent, strict)
     private = privatise(program.body, facts, program.threads, strict)
     if outline(private) != outline(program.body):

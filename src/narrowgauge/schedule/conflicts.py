@@ -11,7 +11,9 @@ from ..ir.expr import Expr, Op, Var, is_index, substitute
 from ..ir.printer import show
 from ..ir.stmt import Alloc, Buffer, If, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find
+from .labels import ACCUMULATOR, stem
 
+_LONGEST_SUBSCRIPT = 40  # characters, in a message
 Path = tuple[Loop | Expr, ...]  # the loops around a statement, and the conditions, outermost first
 
 
@@ -21,9 +23,12 @@ class Use(NamedTuple):
 
     def __str__(self) -> str:
         access = self.access
-        element = f"{access.buffer.name}[{', '.join(map(show, access.index))}]"
+        texts = (
+            text if len(text) <= _LONGEST_SUBSCRIPT else "…" for text in map(show, access.index)
+        )
+        element = f"{access.buffer.name}[{', '.join(texts)}]"
         verb = "writes" if isinstance(access, Store) else "reads"
-        return f"line {access.site.line} {verb} `{element.removesuffix('[]')}`"
+        return f"line {access.site.line} {verb} `{element}`"
 
 
 def uses(stmts: Sequence[Stmt], path: Path = ()) -> Iterator[Use]:
@@ -84,6 +89,8 @@ def conflict(
             is_update = type(a) is not type(b) and a.index == b.index
             is_promised = leader.promised and leader.var in signs and not is_update
             if not is_promised and not pair.never_meet(ours, theirs):
+                if a.buffer.name.endswith(ACCUMULATOR):
+                    return f"each iteration needs `{stem(a.buffer.name)}` from the one before"
                 how = f"{ours}, and later {theirs}" if a is not b else str(ours)
                 return f"two iterations may use the same element of `{a.buffer.name}`: {how}"
     return None

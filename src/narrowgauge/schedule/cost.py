@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ..arith.facts import Facts
 from ..arith.launch import can_guard
 from ..ir.expr import ONE, ZERO, Const, Expr, Op, is_index, maximum, nodes, op
-from ..ir.stmt import Loop, Stmt, Store
+from ..ir.stmt import If, Loop, Stmt, Store
 from ..ir.types import WEAK
-from ..ir.walk import blocks
+from ..ir.walk import blocks, find
 
 _UNKNOWN_TRIPS = 32
 _DEAR = {"math": 12, "div": 4, "floordiv": 4, "mod": 4}
@@ -38,6 +38,8 @@ def work(stmts: Sequence[Stmt], facts: Facts, results: Sequence[Expr] = ()) -> E
         if isinstance(stmt, Loop):
             times, inside = trip_estimate(stmt, facts), facts.inside(stmt)
         for block in blocks(stmt):
+            if isinstance(stmt, If) and find(block.stmts, Loop):  # the test may bound its trips
+                inside = facts.given(stmt.condition if block is stmt.then else ~stmt.condition)
             total += times * work(block.stmts, inside, block.results)
     return total
 

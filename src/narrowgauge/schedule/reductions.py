@@ -84,7 +84,7 @@ def find_reductions(loop: Loop) -> list[Reduction]:
         if var in flow.observed:
             continue
         if readers:
-            reduction = flow.with_passengers(slot, readers)
+            reduction = flow.with_passengers(slot, readers) or flow.through_inner(slot, readers)
             found += [reduction] if reduction else []
         elif var not in flow.steering:
             operations = flow.folds(flow.updates[slot], var)
@@ -132,12 +132,12 @@ class _Flow:
         self.survey(inner.body.stmts)
         self.observed |= self.sources(self.resolve(inner.until))
         self.observed.update(*(self.sources(self.resolve(e)) for e in inner.body.results))
-        folded = (
-            {r.slots[0] for r in find_reductions(inner) if len(r.slots) == 1} if any(feeds) else ()
-        )
+        found = find_reductions(inner) if any(feeds) else []
+        keys = {slot: reduction.slots[0] for reduction in found for slot in reduction.slots}
         for slot, result in enumerate(inner.results):
-            self._sources[result], self.inner[result] = feeds[slot], (inner, slot)
-            if slot not in folded:
+            self._sources[result] = feeds[slot] | feeds[keys.get(slot, slot)]
+            self.inner[result] = inner, slot
+            if slot not in keys:
                 self.observed |= feeds[slot]
 
     def sources(self, e: Expr) -> frozenset[Var]:
@@ -213,6 +213,25 @@ class _Flow:
                 return None
         return Reduction(order[0], (slot, *readers), last_wins=order[1])
 
+    def through_inner(self, slot: int, readers: list[int]) -> Reduction | None:
+        """An extreme and its passengers, which only pass through a loop further in."""
+        carried = self.loop.carried
+        ends = {s: self.replacement(self.updates[s], carried[s]) for s in (slot, *readers)}
+        when, result = ends[slot]
+        if result not in self.inner or any(map(self.sources, when)):
+            return None
+        inner, key = self.inner[result]
+        theirs = next((r for r in find_reductions(inner) if r.slots[0] == key), None)
+        if not theirs or len(theirs.slots) != len(ends):
+            return None
+        pairs = {(self.resolve(inner.inits[s]), inner.results[s]) for s in theirs.slots}
+        group = {carried[s] for s in ends}
+        others = (e for s, e in enumerate(self.updates) if s not in ends)
+        if group & (self.observed | self.steering).union(*map(self.sources, others)):
+            return None
+        is_same = all(tests == when and (carried[s], e) in pairs for s, (tests, e) in ends.items())
+        return replace(theirs, slots=tuple(ends)) if is_same else None
+
 
 def _order(test: Expr, new: Expr, old: Expr) -> tuple[str, bool] | None:
     """The extreme that replacing `old` by `new` on `test` keeps, and whether ties replace."""
@@ -281,12 +300,12 @@ def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
     position = named("position", facts.lowest(loop.start - 1), facts.highest(last)).fresh(
         role="data"
     )
-    old = loop.carried[model]
-    taking = running(loop.body.stmts, {old})
+    shadows: dict[Expr, Var] = {loop.carried[model]: position}
+    taking = running(loop.body.stmts, {loop.carried[model]})
 
     def shadow(e: Expr, stmts: list[Stmt]) -> Expr:
-        if e is old:
-            return position
+        if e in shadows:
+            return shadows[e]
         if isinstance(e, Op) and e.free & taking:
             return select(e.args[0], shadow(e.args[1], stmts), shadow(e.args[2], stmts))
         for at, stmt in enumerate(stmts):
@@ -295,6 +314,11 @@ def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
                 then, orelse = (extended(block, slot) for block in (stmt.then, stmt.orelse))
                 stmts[at] = If(stmt.condition, then, orelse, (*stmt.results, merged))
                 return merged
+            if isinstance(stmt, Loop) and isinstance(e, Var) and e in taking & {*stmt.results}:
+                slot = stmt.results.index(e)
+                shadows[stmt.carried[slot]], shadows[e] = position.fresh(), position.fresh()
+                stmts[at] = carrying(stmt, slot, shadow(stmt.inits[slot], stmts), shadows[e])
+                return shadows[e]
         return loop.var
 
     def extended(block: Block, slot: int) -> Block:
@@ -302,10 +326,13 @@ def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
         value = shadow(block.results[slot], stmts)
         return Block(tuple(stmts), (*block.results, value))
 
-    return replace(
-        loop,
-        body=extended(loop.body, model),
-        carried=(*loop.carried, position),
-        inits=(*loop.inits, loop.start - 1),
-        results=(*loop.results, position.fresh()),
-    )
+    def carrying(inner: Loop, slot: int, init: Expr, result: Var) -> Loop:
+        return replace(
+            inner,
+            body=extended(inner.body, slot),
+            carried=(*inner.carried, shadows[inner.carried[slot]]),
+            inits=(*inner.inits, init),
+            results=(*inner.results, result),
+        )
+
+    return carrying(loop, model, loop.start - 1, position.fresh())

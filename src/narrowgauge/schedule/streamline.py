@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.induction import infer_ranges
 from ..arith.launch import Launch
+from ..arith.prune import drop_unread
 from ..arith.simplify import simplify
 from ..ir.stmt import Block, Loop, Program
 from ..ir.walk import find
@@ -12,7 +13,6 @@ from .fuse import fuse_loops
 from .layout import settle_layout
 from .order import sink_loads, sink_updates
 from .registers import carry_best_elements, promote_elements
-from .scratch import drop_unread
 
 
 def prove(program: Program, launch: Launch) -> Program:

@@ -146,7 +146,7 @@ def _whole_tiles(loop: Loop, facts: Facts) -> Iterable[Stmt]:
             tiles = {}
     if not tiles or "vectorize" in loop.asked:
         return [descend(loop, facts, _whole_tiles)]
-    tests = [size <= end for stop, size in tiles.items() for end in _ends(stop)]
+    tests = [size <= end for stop, size in tiles.items() for end in _ends(stop) if end is not size]
     whole = map_loops(copy(loop.body, tiles), facts.inside(loop).given(all_of(tests)), _whole_tiles)
     ends = [
         found[1].expr for test in tests if (found := _threshold(test, loop, inner)) and found[0]

@@ -173,7 +173,7 @@ class Schedule(Generic[K]):
         Gives the name of the copy.
         """
         cache = self._unused(f"{_name(name)}.cache")
-        self._take(Step("cache_read", (name, cache, None if loop is None else _label(loop))))
+        self._take(Step("cache_read", (_name(name), cache, None if loop is None else _label(loop))))
         return cache
 
     def cache_write(self, name: str, loop: LoopHandle | None = None) -> str:
@@ -182,7 +182,9 @@ class Schedule(Generic[K]):
         Gives the name of the buffer.
         """
         cache = self._unused(f"{_name(name)}.cache")
-        self._take(Step("cache_write", (name, cache, None if loop is None else _label(loop))))
+        self._take(
+            Step("cache_write", (_name(name), cache, None if loop is None else _label(loop)))
+        )
         return cache
 
     def rfactor(self, loop: LoopHandle) -> str:

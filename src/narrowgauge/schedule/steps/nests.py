@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ...arith.facts import Facts
 from ...arith.positions import descend
-from ...arith.prune import prune
+from ...arith.prune import drop_unread, prune
 from ...arith.simplify import simplify
 from ...arith.steps import guarded, over, rebound, unguarded
 from ...errors import ScheduleError
@@ -36,7 +36,6 @@ from ...ir.walk import (
 from ..conflicts import conflict
 from ..labels import ACCUMULATOR, stem
 from ..registers import promote_elements
-from ..scratch import drop_unread
 from .setting import Setting, confirm_counted, dtype_for, most, scratch
 
 Route = tuple[Loop | If, ...]  # each holds the next
