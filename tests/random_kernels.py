@@ -15,6 +15,7 @@ from reference import Reference, Runaway, compare, define, fenced
 
 import narrowgauge as ng
 
+TARGETS = (CPU, EAGER, EAGER, PLAIN, TINY)
 RANKS = {"a": 2, "c": 2, "b": 1, "ids": 1, "f": 2, "g": 2, "out": 2, "acc": 1, "fo": 2}
 INT_DTYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
@@ -411,10 +412,10 @@ class Whole(Reference):
         return result
 
 
-def check(seed, launches=5, writing=Writer, making=ng.kernel):
+def check(seed, launches=5, targets=TARGETS, writing=Writer, making=ng.kernel):
     """Compares one kernel with Python. Gives the error of each launch, or None."""
     rng = random.Random(seed)
-    target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY])
+    target = rng.choice(targets)
     writer = writing(rng, target.word)
     source = writer.kernel()
     ints = INT_DTYPES[:4] if target is TINY else INT_DTYPES

@@ -10,7 +10,7 @@ from collections import Counter
 
 import numpy as np
 import random_kernels
-from machines import CPU, EAGER, PLAIN, TINY
+from machines import TINY
 from reference import ERRORS, outcome
 from te_graphs import Graph
 
@@ -152,7 +152,7 @@ class Scheduled:
             raise
 
 
-def _loops(seed, made):
+def _loops(seed, targets, made):
     def making(function, **options):
         kernel = ng.kernel(function, **options)
         names = [*random_kernels.RANKS, *function.__code__.co_varnames[len(random_kernels.RANKS) :]]
@@ -161,12 +161,12 @@ def _loops(seed, made):
         made.append(Scheduled(kernel, seed, names, [*example, 1, 1]))
         return made[-1]
 
-    return random_kernels.check(seed, 4, Writer, making)
+    return random_kernels.check(seed, 4, targets, Writer, making)
 
 
-def _tensors(seed, made):
+def _tensors(seed, targets, made):
     rng = random.Random(-seed)
-    target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY])
+    target = rng.choice(targets)
     graph, errors = Graph(seed, target.word), []
     kernel = te.kernel(graph.tensors, target=target, min_bits=rng.choice([None, *target.widths]))
     made.append(Scheduled(kernel, seed, [*graph.stages, *"fgab"]))
@@ -178,11 +178,11 @@ def _tensors(seed, made):
     return errors
 
 
-def check(seed):
+def check(seed, targets=random_kernels.TARGETS):
     """Compares one scheduled kernel with Python. Gives the error of each launch, or None."""
     made = []
     try:
-        return (_loops if seed % 3 else _tensors)(seed, made)
+        return (_loops if seed % 3 else _tensors)(seed, targets, made)
     except Exception as error:
         error.add_note(f"seed {seed}")
         for each in made:

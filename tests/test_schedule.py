@@ -433,7 +433,8 @@ def test_the_automatic_steps_of_a_graph():
     steps = kernel.explain(data, data.copy()).steps
     assert all(f"s.{step}(" in steps for step in ("inline", "compute_at", "parallel", "vectorize"))
     exec(steps, scope := {"graph": kernel})
-    assert not scope["tuned"].explain(data, out := data.copy()).declined
+    out = data.copy()
+    assert not scope["tuned"].explain(data, out).declined
     scope["tuned"](data, out)
     expected = np.exp(2 * data)
     np.testing.assert_allclose(out, expected / expected.sum(1, keepdims=True), rtol=1e-5)
