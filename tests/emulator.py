@@ -16,7 +16,7 @@ import numpy as np
 from narrowgauge.codegen import abi
 from narrowgauge.codegen.machine import machine, to_object
 from narrowgauge.codegen.text import Module
-from narrowgauge.runtime import launches
+from narrowgauge.runtime.devices import launches
 from narrowgauge.runtime.words import define
 from narrowgauge.target import find_target
 
@@ -173,10 +173,10 @@ def _callback(count, function):
 
 
 class Emulator:
-    """What `narrowgauge.runtime.cuda.Device` is to the rest of the runtime."""
+    """A device, as `narrowgauge.runtime.devices.Device` describes."""
 
-    def __init__(self, target, ordinal):
-        self.target, self.ordinal, self.scratch = target, ordinal, {}
+    def __init__(self, most_blocks, ordinal):
+        self.most_blocks, self.scratch = most_blocks, {}
         self.waits = 0
         self._board, self._lock = np.zeros(abi.BOARD_WORDS, "q"), np.full(abi.LOCK_WORDS, -1, "q")
         self._callbacks = [
@@ -187,7 +187,7 @@ class Emulator:
             *[_callback(1, int)] * 2,
         ]
         addresses = (ctypes.cast(call, ctypes.c_void_p).value for call in self._callbacks)
-        words = 0, 0, self._board.ctypes.data, self._lock.ctypes.data, ordinal
+        words = 0, 0, self._board.ctypes.data, self._lock.ctypes.data, ordinal, -1
         self.record = (ctypes.c_int64 * launches.WORDS)(_harness()[1]["launch"], *addresses, *words)
 
     def _take(self, place, size, pool, stream):
@@ -200,10 +200,11 @@ class Emulator:
     def image(self, code, target):
         code = re.sub(r'ptx_kernel |byval\(.*?\) |__nv_|syncscope\("device"\) ', "", code)
         code = _ACCESS.sub(r"  call void @check_alignment(\1, i64 \2)\n\g<0>", code)
-        return code.replace("@llvm.nvvm.", "@gpu.") + "declare void @check_alignment(ptr, i64)\n"
+        code += "declare void @check_alignment(ptr, i64)\n"
+        return code.replace("@llvm.nvvm.", "@gpu.").encode()
 
     def load(self, image, count, owner):
-        text, names = ctypes.string_at(image).decode(), [f"kernel{n}" for n in range(count)]
+        text, names = image.decode(), [f"kernel{n}" for n in range(count)]
         builder = llvm.JITLibraryBuilder().add_object_img(to_object(text, _HOST, effort=0))
         for name in names:
             builder.export_symbol(name)
@@ -217,7 +218,7 @@ class Emulator:
             (
                 library[name],
                 bool(re.search(r"@gpu\.(bar|shfl)", body.split("\n}")[0])),
-                self.target.gpu.blocks,
+                self.most_blocks,
             )
             for name, body in zip(names, bodies, strict=True)
         ]
@@ -231,8 +232,13 @@ class Emulator:
     def clear(self, address, size, stream):
         ctypes.memset(address, 0, size)
 
-    def copy(self, destination, source, size, stream):
+    def upload(self, destination, source, size, stream):
         ctypes.memmove(destination, source, size)
+
+    download = upload
+
+    def error(self, code):
+        return AssertionError({_MISALIGNED: "misaligned", _DEADLOCK: "deadlock"}.get(code, "grid"))
 
     def wait(self, stream=None):
         self.waits += 1

@@ -1,12 +1,12 @@
 """Targets for the tests. All but `cuda` run on this processor."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from emulator import Emulator
 
-from narrowgauge.runtime.cuda import DEVICES
+from narrowgauge.runtime.devices import DRIVERS
 from narrowgauge.target import find_target
 
 CPU = find_target("cpu")
@@ -21,18 +21,29 @@ PLAIN = replace(PLAIN, scales=False, permutes=False, byte_tables=False, byte_dot
 # 8 bits are narrow and 16 are wide, so tiny arrays cross every boundary that guards watch.
 TINY = replace(EAGER, name="tiny", widths=(8, 16), narrow=8, word=16, typical=2, grain=64)
 
-# The CUDA back end's own output, under emulation: as it is, with every tile and team at any size,
-# and with grids so small that most nests take several.
 CUDA = find_target("cuda")
-EMULATED = replace(CUDA, name="emulated")
-EMULATED_EAGER = replace(CUDA, name="emulated-eager", hot=0, gpu=replace(CUDA.gpu, resident=16))
-EMULATED_CRAMPED = replace(
-    CUDA, name="emulated-cramped", gpu=replace(CUDA.gpu, blocks=2, local_bytes=8)
-)
-for _target in (EMULATED, EMULATED_EAGER, EMULATED_CRAMPED):
-    DEVICES[_target.name] = cache(partial(Emulator, _target))
-GPUS = {target: target.name for target in (EMULATED, EMULATED_EAGER, EMULATED_CRAMPED)}
-
 HAS_CUDA = Path("/dev/nvidiactl").exists()
+
+
+def varied(target, hot=CUDA.hot, **limits):
+    return replace(target, hot=hot, gpu=replace(target.gpu, **limits))
+
+
+def three_ways(target, title):
+    """A GPU as it is, with every tile and team at any size, and with grids of two blocks."""
+    eager, cramped = varied(target, hot=0, resident=16), varied(target, blocks=2, local_bytes=8)
+    return {target: title, eager: f"{title}-eager", cramped: f"{title}-cramped"}
+
+
+def emulated(target):
+    """The same device code, run on this processor."""
+    DRIVERS[driver := f"emulator{target.gpu.blocks}"] = partial(Emulator, target.gpu.blocks)
+    return replace(target, name=driver, gpu=replace(target.gpu, driver=driver))
+
+
+# Every GPU target that can execute here, with a title for the tests' names.
+GPUS = {emulated(target): title for target, title in three_ways(CUDA, "emulated").items()}
+EMULATED, EMULATED_EAGER, EMULATED_CRAMPED = GPUS
+GPUS[emulated(varied(CUDA, hot=0, resident=16, warp=1))] = "emulated-without-warps"
 if HAS_CUDA:
-    GPUS |= {replace(t, name="cuda"): name.replace("emulated", "cuda") for t, name in GPUS.items()}
+    GPUS |= three_ways(CUDA, "cuda")

@@ -9,11 +9,11 @@ import pytest
 import random_kernels
 from cases import CASES, Data
 from core_kernels import add, column_sum, embedding, softmax, transpose
-from machines import GPUS
+from machines import EMULATED, GPUS
 from reference import agrees, assert_same
 
 import narrowgauge as ng
-from narrowgauge.runtime.cuda import DEVICES
+from narrowgauge.runtime.devices import Where
 
 on_each = pytest.mark.parametrize("target", GPUS, ids=GPUS.get)
 rng = np.random.default_rng(0)
@@ -288,7 +288,7 @@ def test_arrays_stay_on_the_device(target):
         ng.kernel(add, target=target)(x, out, out)
     assert np.array_equal(out.numpy(), np.arange(600) * 4)
     assert repr(out) == "<float32[600] on a GPU>"
-    with pytest.raises(ng.TargetError, match="an array is on a GPU, but the kernel is for 'cpu'"):
+    with pytest.raises(ng.TargetError, match=r"an array is on .*:0, but the kernel is for 'cpu'"):
         ng.kernel(add).on("cpu")(x, x, out)
     with pytest.raises(ng.TargetError, match="`x` is on a GPU"):
         ng.blas.nrm2(x)
@@ -302,8 +302,8 @@ def test_only_a_kernel_with_checks_waits_and_scratch_is_freed():
         for i in range(len(x)):
             out[i] = x[i] * total
 
-    target = next(iter(GPUS))
-    device = DEVICES[target.name](0)
+    target = EMULATED
+    device = Where(target).device
     x, rows, ids = (
         ng.to_device(a, target) for a in (np.ones(9000, "f"), np.ones((9, 40), "f"), np.arange(9))
     )

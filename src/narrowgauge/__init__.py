@@ -8,8 +8,8 @@ from .explain import Report
 from .intrinsics import prange, saturate, wrap
 from .ir.signature import spec
 from .kernel import Kernel, kernel
+from .runtime.devices.placed import DeviceArray, to_device
 from .runtime.native import set_threads, threads
-from .runtime.placed import DeviceArray, to_device
 from .target import targets
 
 if TYPE_CHECKING:

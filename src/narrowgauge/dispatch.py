@@ -1,10 +1,9 @@
 """Finds or compiles the variant that a launch needs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
-from .codegen.host import with_image
+from .codegen.gpu import with_image
 from .codegen.machine import to_object
 from .errors import InternalError
 from .frontend import Translation
@@ -12,8 +11,8 @@ from .ir.printer import show_program
 from .pipeline import Compiled, Options, compile_variant, compiling
 from .runtime import cache
 from .runtime.arguments import Leaves, input_words
-from .runtime.cuda import DEVICES, Device
-from .runtime.placed import on_device
+from .runtime.devices import Where
+from .runtime.devices.placed import on_device
 from .runtime.variants import MISSED, Variant, written_arguments
 from .target import find_target
 
@@ -30,7 +29,8 @@ class Family:
         self, translation: Translation, options: Options, ordinal: int, changed: Callable[[], None]
     ) -> None:
         self.translation, self.options, self.changed = translation, options, changed
-        self.ordinal, self.globals = ordinal, list[Any]()
+        self.where = Where(options.target, ordinal) if options.target.gpu else None
+        self.globals: list[Any] = []
         if options.target.gpu:  # global arrays are copied there at each call, like arguments
             self.globals, self.translation = translation.captured, translation._replace(captured=[])
         self.host = find_target("cpu") if options.target.gpu else options.target
@@ -43,19 +43,14 @@ class Family:
     def is_current(self) -> bool:
         return all(watch.is_current for watch in self.translation.watches)
 
-    @cached_property
-    def device(self) -> Device | None:
-        target = self.options.target
-        return DEVICES[target.name](self.ordinal) if target.gpu else None
-
     def compile(self, values: Sequence[Any], hopeful: bool, guarded: bool = True) -> Compiled:
         words = input_words([*values, *self.translation.captured], self.options.target.word)
         return compile_variant(self.translation.program, words, self.options, hopeful, guarded)
 
     def run(self, leaves: Leaves) -> Any:
-        if not self.device:
+        if not self.where:
             return leaves.restored(self._run(leaves.values, self.hopeful))
-        with on_device([*leaves.values, *self.globals], self.written, self.device) as values:
+        with on_device([*leaves.values, *self.globals], self.written, self.where.device) as values:
             return leaves.restored(self._run(values, self.hopeful))
 
     def _run(self, values: Sequence[Any], hopeful: bool) -> Any:
@@ -90,10 +85,10 @@ class Family:
                     break
 
     def _built(self, compiled: Compiled) -> bytes:
-        if not self.device:
+        if not self.where:
             return to_object(compiled.code, self.host)
-        image = self.device.image(compiled.code, self.options.target)
-        return to_object(with_image(compiled.host, image), self.host, effort=1)
+        image = self.where.device.image(compiled.code, self.options.target)
+        return to_object(with_image(compiled.host, image, compiled.kernels), self.host, effort=1)
 
     def _check_writeable(self, values: Sequence[Any]) -> None:
         source = self.translation
@@ -106,7 +101,7 @@ class Family:
         with compiling():
             if data not in self.variants[hopeful]:
                 give_up = self._start_over if hopeful else _out_of_memory
-                self.variants[hopeful][data] = Variant(self.translation, data, give_up, self.device)
+                self.variants[hopeful][data] = Variant(self.translation, data, give_up, self.where)
                 self.changed()
             return self.variants[hopeful][data]
 

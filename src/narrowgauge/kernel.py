@@ -13,6 +13,7 @@ from .frontend import Definition, PythonLoops, Translation
 from .ir.signature import Kind, Several, Spec, Static
 from .pipeline import Options, compiling
 from .runtime.arguments import Leaves
+from .runtime.devices import Where
 from .target import Target, find_target
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Kernel:
             self.python_function = definition.function
         self._definition, self._options = definition, options
         self._signature = definition.signature
-        self._families: dict[tuple[Kinds, int | None], Family] = {}  # also by the arrays' GPU
+        self._families: dict[tuple[Kinds, str, int], Family] = {}  # by target and device too
         self._elsewhere: dict[Target, Kernel] = {} if options.follows else {options.target: self}
         self.__call__ = self._dispatch
 
@@ -53,7 +54,7 @@ class Kernel:
         """A report on the variant that this call would run. Arrays may be `spec`s."""
         kinds, leaves = self._bind(args, keywords)
         with compiling():
-            family = self._family(kinds, leaves.ordinal)
+            family = self._family(kinds, leaves.where)
             compiled = family.compile([*leaves.values, *family.globals], family.hopeful)
             annotated = self._translate(kinds, notes=True)
             return Report(compiled, annotated, family.options, self._definition, kinds)
@@ -85,26 +86,26 @@ class Kernel:
         named = dict(zip(self._signature.parameters, kinds, strict=True))
         return self._definition.translate(named, self._options.target.word, notes)
 
-    def _options_for(self, ordinal: int | None) -> Options:
+    def _options_for(self, where: Where | None) -> Options:
         options = self._options
-        if ordinal is None or options.target.gpu:
+        if where is None or where.target.name == options.target.name:
             return options
         if not options.follows:
             raise TargetError(
-                f"an array is on a GPU, but the kernel is for {options.target.name!r}; "
-                'move the array, or use `.on("cuda")`'
+                f"an array is on {where}, but the kernel is for {options.target.name!r}; "
+                f"move the array, or use `.on({where.target.name!r})`"
             )
-        return replace(options, target=find_target("cuda"), follows=False)
+        return replace(options, target=where.target, follows=False)
 
-    def _family(self, kinds: Kinds, ordinal: int | None) -> Family:
-        options = self._options_for(ordinal)
-        key = kinds, ordinal or 0 if options.target.gpu else None
+    def _family(self, kinds: Kinds, where: Where | None) -> Family:
+        options, ordinal = self._options_for(where), where.ordinal if where else 0
+        key = kinds, options.target.name, ordinal
         family = self._families.get(key)
         if family is None or not family.is_current:
             with compiling():
                 if self._families.get(key) is not family:  # another thread was first
                     return self._families[key]
-                family = Family(self._translate(kinds), options, ordinal or 0, self._link)
+                family = Family(self._translate(kinds), options, ordinal, self._link)
                 self._families[key] = family
         return family
 
@@ -113,12 +114,12 @@ class Kernel:
         kinds, leaves = self._bind(args, keywords)
         if any(isinstance(leaf, Spec) for leaf in leaves.values):
             raise TypeError("a spec has no memory to run on; it is for `explain`")
-        return self._family(kinds, leaves.ordinal).run(leaves)
+        return self._family(kinds, leaves.where).run(leaves)
 
     def _link(self) -> None:
         """Chains the variants that take the arguments as they come, the oldest first."""
         call = self._dispatch
-        for (kinds, _), family in reversed(list(self._families.items())):
+        for (kinds, *_), family in reversed(list(self._families.items())):
             if self._is_plain and not any(isinstance(kind, Several | Static) for kind in kinds):
                 for variant in reversed(family.variants[family.hopeful].values()):
                     call = variant.before(call)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from .arith.facts import Facts
 from .arith.launch import Launch
+from .codegen.gpu import emit_host, emit_kernels
 from .codegen.guard import emit_admit
-from .codegen.host import emit_launches
 from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
 from .codegen.text import Module
@@ -75,8 +75,9 @@ class Options:
 class Compiled(NamedTuple):
     launch: Launch
     stages: dict[str, Program]
-    code: str  # LLVM IR for the target
-    host: str = ""  # and for the CPU, if that launches it
+    code: str  # LLVM IR or shader source for the target
+    host: str = ""  # LLVM IR for the CPU, if that launches
+    kernels: int = 0  # so many kernels
 
 
 def compile_variant(
@@ -100,10 +101,11 @@ def compile_variant(
 
     module = Module()
     if gpu := options.target.gpu:
-        device, attributes = Module(), function_attributes(find_target("cpu"))
-        emit_launches(module, device, program, gpu, options.strict, attributes)
+        attributes = function_attributes(find_target("cpu"))
+        kernels = emit_host(module, program, gpu, options.strict, attributes)
+        code = emit_kernels(kernels, program, options.target, options.strict)
         emit_admit(module, source.inputs, launch.guard, launch.refused, FALSE)
-        return Compiled(launch, stages, str(device), str(module))
+        return Compiled(launch, stages, code, str(module), len(kernels))
 
     proved = stages["prove"].body.stmts
     is_known = all(loop.stop and is_index(loop.trips) for loop in find(proved, Loop))

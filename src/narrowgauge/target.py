@@ -15,11 +15,18 @@ _SC_LEVEL3_CACHE_SIZE = 194
 
 @dataclass(frozen=True)
 class Gpu:
-    warp: int  # threads that exchange values without memory
+    emitter: str  # a module of codegen/gpu
+    driver: str  # a module of runtime/devices
+    # Threads that exchange values without memory, and that can wait for each other apart from the
+    # rest of their block. With 1, every barrier is a whole block's and all of it comes there.
+    warp: int
     threads: int  # in a block, unless a nest needs another number
     blocks: int  # the most in a grid
     resident: int  # about how many threads fill a large device
     local_bytes: int  # the largest array that each thread may have for itself
+    shared_bytes: int = 1 << 15  # for a block's arrays, beside what exchanges of values take
+    largest_block: int = 1024
+    row: int = 32  # adjacent threads, whose accesses are merged
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,15 @@ def _cuda() -> Target:
         registers=255,
         fma=True,
         halves=True,
-        gpu=Gpu(warp=32, threads=256, blocks=(1 << 31) - 1, resident=1 << 18, local_bytes=512),
+        gpu=Gpu(
+            "nvptx",
+            "cuda",
+            warp=32,
+            threads=256,
+            blocks=(1 << 31) - 1,
+            resident=1 << 18,
+            local_bytes=512,
+        ),
     )
 
 

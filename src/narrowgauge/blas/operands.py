@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import TargetError
 from ..runtime.arguments import as_array
-from ..runtime.placed import Placed
+from ..runtime.devices.placed import Placed
 from .library import Matrix, Vector
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))

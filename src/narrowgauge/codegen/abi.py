@@ -44,4 +44,5 @@ RECORD_HEAD = 2
 LAUNCH = "ng_launch"
 DEVICE_SCRATCH = "ng_device_scratch"  # (outcome, then as SCRATCH)
 DEVICE_FREE = "ng_device_free"  # (outcome, address or 0)
-IMAGE, KERNEL_COUNT = "image", "kernels"  # a variant exports these too: its device code, as text
+# A variant exports these too: its device code, and two words that count its bytes and its kernels.
+IMAGE, IMAGE_COUNTS = "image", "image_counts"

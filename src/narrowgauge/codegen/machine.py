@@ -67,5 +67,7 @@ def to_object(text: str, target: Target, effort: int = 2) -> bytes:
 
 
 def to_assembly(text: str, target: Target) -> str:
+    if not target.triple:  # a shader's source is as far as we take it
+        return text
     assembly = str(machine(target).emit_assembly(_optimised(text, target, 2)))
     return _PTX_ABS.sub(_UNSIGNED_ABS, assembly) if target.gpu else assembly

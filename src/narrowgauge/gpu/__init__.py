@@ -20,10 +20,9 @@ from ..schedule.cost import iterations, trip_estimate
 from ..schedule.dependence import mark_independent
 from ..schedule.order import collapse
 from ..schedule.private import map_scatters
-from ..schedule.streamline import streamline
 from ..schedule.trim import fit_to_cpu
 from .bands import spread
-from .bound import as_bound, is_bound
+from .bound import as_bound, in_boxes, is_bound
 from .finish import finish_launches
 from .grid import Place, only_if, runs
 from .scatter import atomically, through_shared_memory
@@ -68,7 +67,7 @@ def schedule_for_gpu(
 
 def _fitted(nest: Loop, facts: Facts) -> list[Stmt]:
     """Tidies up after the steps. A bound nest keeps its splits."""
-    fit = streamline if is_bound(nest) else fit_to_cpu
+    fit = in_boxes if is_bound(nest) else fit_to_cpu
     return rebound(fit(Block((nest,), nest.results), facts), nest)
 
 

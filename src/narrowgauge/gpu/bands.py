@@ -22,7 +22,6 @@ _LIGHT = 160  # operations in a body that is worth copying
 _TEAMS = (8, 32, 128, 256, 512, 1024)
 # Iterations for each member, before a team grows. Several passes need their row to stay at hand.
 _SHARE, _SHARE_OF_ONE_PASS = 16, 64
-_LARGEST_BLOCK = 1024
 _TURNED = ((32, 128), (32, 32), (16, 64), (64, 16), (8, 128), (128, 8))  # rows, columns
 
 
@@ -66,8 +65,9 @@ def _team(
         if not place.when(length >= _TEAMS[0]):
             return None
         share = _SHARE if inner[1:] or not is_index(inner[0].trips) else _SHARE_OF_ONE_PASS
-        roomy = (n for n in _TEAMS if not place.when(length > share * n) and not is_too_small(n))
-        return next(roomy, _TEAMS[-1]), 1
+        sizes = [size for size in _TEAMS if size <= gpu.largest_block]
+        roomy = (n for n in sizes if not place.when(length > share * n) and not is_too_small(n))
+        return next(roomy, sizes[-1]), 1
     # Teams that lie between others share barriers with them, so all must run alike.
     is_straight = all(is_shared(s) or not find([s], Loop) for s in body.stmts) and all(
         isinstance(s, Store) or is_shared(s) or not find([s], Store) for s in body.stmts
@@ -76,7 +76,7 @@ def _team(
     if not may_interleave or walking is not loops[-1] or not is_too_small(4):
         return None
     size = next((n for n in (8, 32) if not is_too_small(2 * n)), 128)
-    return size, min(gpu.warp, _LARGEST_BLOCK // size)
+    return size, min(gpu.row, gpu.largest_block // size)
 
 
 def _length(loop: Loop, rows: Expr, facts: Facts) -> Expr:
@@ -130,7 +130,7 @@ def _as_a_product(loops: Sequence[Loop], walking: Loop, body: Block, place: Plac
     for each in (8, 4)[sums > 1 :]:
         side = apart * each
         sides = staging.Side(shared.var, side, apart), staging.Side(walking.var, side, apart)
-        if sums <= 2 and (stage := staging.of_a_product(*sides, 64 // each, body, threads)):
+        if sums <= 2 and (stage := staging.of_a_product(*sides, 64 // each, body, place.gpu)):
             fits = (shared.trips >= side) & (walking.trips >= side)
             if place.when(fits & (total >= 16 * resident) if each == 8 else fits):
                 cuts |= {loop: Cut(loop, apart, each) for loop in (shared, walking)}
@@ -163,7 +163,7 @@ def _one_by_one(loops: Sequence[Loop], walking: Loop, body: Block, place: Place)
         return tiled("on threads")
     for across in reversed(others) if may_repeat(body) else ():
         for rows, columns in _TURNED:
-            stage = staging.transposed(across, walking, rows, columns, body, gpu.threads)
+            stage = staging.transposed(across, walking, rows, columns, body, gpu)
             least = columns * (8 if rows * columns > 1024 else 1)  # or much is done twice
             if stage and place.when((across.trips >= rows) & (walking.trips >= least)):
                 cuts = (
@@ -179,7 +179,7 @@ def _one_by_one(loops: Sequence[Loop], walking: Loop, body: Block, place: Place)
     each = 8 if max((a.buffer.dtype.size for a in accesses(body.stmts)), default=4) < 4 else 4
     inside = walking.trips
     for loop in reversed(others):
-        if place.when((inside >= gpu.warp) & (loop.trips >= each)):
+        if place.when((inside >= gpu.row) & (loop.trips >= each)):
             return tiled(f"on threads, {each} rows each", Cut(loop, 1, each))
         inside *= loop.trips
     if place.when(walking.trips >= each * gpu.threads):

@@ -7,17 +7,18 @@ outside those, such as the copies that `cache_read` makes.
 from dataclasses import replace
 from itertools import takewhile
 
+from ..arith.facts import Facts
 from ..arith.poly import Poly
-from ..arith.steps import band, stacked
+from ..arith.steps import band, guarded, stacked, unguarded
+from ..ir.expr import all_of, is_launch
 from ..ir.stmt import Alloc, Block, Loop, Return, Stmt
-from ..ir.walk import find, with_blocks
+from ..ir.walk import find, map_statements, with_blocks
+from ..schedule.labels import kept
+from ..schedule.streamline import streamline
 from .grid import Place, only_if, points, runs
 from .scratch import is_local
 from .shares import shared_band
 from .teams import in_teams, shared_loops
-
-_LARGEST_BLOCK = 1024
-_SHARED_BYTES = 1 << 15
 
 
 def is_bound(stmt: Stmt) -> bool:
@@ -26,6 +27,24 @@ def is_bound(stmt: Stmt) -> bool:
 
 def _has_threads(stmt: Stmt) -> bool:
     return any(loop.axis.startswith("thread") for loop in find([stmt], Loop))
+
+
+def _is_box(inner: Loop) -> bool:
+    return inner.counted and is_launch(inner.start + inner.end)
+
+
+def in_boxes(block: Block, facts: Facts) -> Block:
+    """Simplifies a bound nest, and moves its tails' tests inward, so that loops form bands."""
+
+    def rule(loop: Stmt) -> list[Stmt]:
+        if isinstance(loop, Loop) and not loop.carried:
+            match unguarded(loop):
+                case (_, *_) as tests, Block((Loop() as inner,)) if _is_box(inner):
+                    inner = guarded(inner, all_of(tests))
+                    return [replace(loop, body=Block((*rule(inner),)))]
+        return [loop]
+
+    return kept(map_statements(streamline(kept(block), facts), rule), False)
 
 
 def as_bound(loop: Loop, place: Place) -> Stmt | None:
@@ -46,14 +65,15 @@ def as_bound(loop: Loop, place: Place) -> Stmt | None:
     inner = shared_loops(body.stmts)
     own = find([each for each in inner if each.axis], Alloc)
     sizes = [alloc.constant_bytes or 1 << 62 for alloc in shared]
-    if sum(sizes) > _SHARED_BYTES or any(alloc.zeroed for alloc in shared):
+    if sum(sizes) > place.gpu.shared_bytes or any(alloc.zeroed for alloc in shared):
         return None
     if len(shared + own) < len(find(body.stmts, Alloc)) or not all(is_local(a, place) for a in own):
         return None
     extents = [Poly.of(points(shared_band(each))).constant for each in inner if each.axis]
     wanted = max((extent or place.gpu.threads for extent in extents), default=place.gpu.threads)
     size = min(
-        1 << (max(wanted, 2 * place.gpu.warp if shared else 2) - 1).bit_length(), _LARGEST_BLOCK
+        1 << (max(wanted, 2 * place.gpu.warp if shared else 2) - 1).bit_length(),
+        place.gpu.largest_block,
     )
     body = Block(tuple(stmt for stmt in body.stmts if stmt not in shared))
     inside = place.at(place.facts.given(runs(blocks)))

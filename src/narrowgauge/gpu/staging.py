@@ -12,8 +12,9 @@ from ..ir.expr import ZERO, Const, Expr, Var, is_index, is_launch, maximum, mini
 from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find, map_statements, substitute_stmt, written_regions
 from ..schedule.patterns import steps
+from ..target import Gpu
 
-_MOST_OPERANDS, _MOST_BYTES = 3, 1 << 15
+_MOST_OPERANDS = 3
 _VECTOR = 4  # a thread's elements that lie together, to be read at once
 
 
@@ -52,6 +53,10 @@ class Stage:
     @property
     def allocations(self) -> list[Alloc]:
         return [Alloc.own(tile.buffer, tile.load.site) for tile in self._tiles]
+
+    @property
+    def size(self) -> int:
+        return sum(alloc.constant_bytes or 0 for alloc in self.allocations)
 
     def places(self, local: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
         """What to substitute for an iteration that has these places in its tile."""
@@ -130,10 +135,10 @@ def _may_go_early(load: Load, body: Block, outside: Sequence[Stmt]) -> bool:
 
 
 def transposed(
-    across: Loop, along: Loop, rows: int, columns: int, body: Block, threads: int
+    across: Loop, along: Loop, rows: int, columns: int, body: Block, gpu: Gpu
 ) -> Stage | None:
     """Stages the loads that are contiguous `across` a tile whose threads walk `along` it."""
-    down, right, stage = steps(across, body), steps(along, body), Stage(threads)
+    down, right, stage = steps(across, body), steps(along, body), Stage(gpu.threads)
     sides = Side(along.var, columns), Side(across.var, rows)
     stmts = list(body.stmts)
     for at, load in enumerate(stmts):
@@ -143,11 +148,10 @@ def transposed(
             if _may_go_early(load, body, body.stmts):
                 stmts[at] = stage._staged(load, sides, sides[1])
     stage.body = Block(tuple(stmts))
-    size = sum(alloc.constant_bytes or 0 for alloc in stage.allocations)
-    return stage if 0 < size <= _MOST_BYTES else None
+    return stage if 0 < stage.size <= gpu.shared_bytes else None
 
 
-def of_a_product(first: Side, second: Side, depth: int, body: Block, threads: int) -> Stage | None:
+def of_a_product(first: Side, second: Side, depth: int, body: Block, gpu: Gpu) -> Stage | None:
     """Stages the loads of a lone inner loop, `depth` iterations at a time.
 
     Each must move with just one side of the tile.
@@ -166,7 +170,7 @@ def of_a_product(first: Side, second: Side, depth: int, body: Block, threads: in
         or find(body.stmts[:at], Check)
     ):
         return None
-    stage, summed, staged = Stage(threads), Side(loop.var, depth), list[Stmt]()
+    stage, summed, staged = Stage(gpu.threads), Side(loop.var, depth), list[Stmt]()
     for load in loads:
         sides = [side for side in (first, second) if any(side.var in e.free for e in load.index)]
         others = (*body.stmts[:at], *loads)
@@ -184,4 +188,4 @@ def of_a_product(first: Side, second: Side, depth: int, body: Block, threads: in
     stage.body = Block(
         (*body.stmts[:at], main, replace(rest, results=loop.results), *body.stmts[at + 1 :])
     )
-    return stage
+    return stage if stage.size <= gpu.shared_bytes else None

@@ -136,8 +136,9 @@ def gathered(
 
     warp = min(place.gpu.warp, team.span)
     distances = [team.spacing << power for power in range(team.size.bit_length() - 1)]
+    is_by_warps = warp > 1 and team.spacing == 1
     for distance in distances:
-        if distance >= warp and team.spacing == 1:
+        if distance >= warp and is_by_warps:
             # One trip through memory brings every warp's part into each warp.
             if distance == warp:
                 parts = from_thread(team.size, team.size // warp - 1, scale=warp)
@@ -145,6 +146,7 @@ def gathered(
         group = warp if distance < warp else team.span
         parts = named(combine(found, parts, from_thread(group, -1, distance)))
     if any(part.type.is_float for part in parts):  # a + b may round unlike b + a, once fused
-        first = ~(warp - 1) if team.spacing == 1 else team.spacing - 1
-        parts = from_thread(warp if team.spacing == 1 else team.span, first)
+        parts = (
+            from_thread(warp, -warp) if is_by_warps else from_thread(team.span, team.spacing - 1)
+        )
     return parts

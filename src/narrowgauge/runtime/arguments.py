@@ -19,7 +19,8 @@ from ..ir.signature import (
 )
 from ..ir.types import BFLOAT16, BOOL, WEAK, Type
 from . import native
-from .placed import Placed, as_placed
+from .devices import Where
+from .devices.placed import Placed, as_placed
 
 _DLPACK_CPU = (1, 3)  # ordinary and page-locked host memory
 
@@ -50,13 +51,13 @@ class Leaves:
         return kind
 
     @property
-    def ordinal(self) -> int | None:
-        """The number of the GPU that the arrays are on, if any is on one."""
+    def where(self) -> Where | None:
+        """The GPU that the arrays are on, if any is on one."""
         placed = [value for value in self.values if isinstance(value, Placed)]
-        ordinals = {array.ordinal for array in placed} - {None}
-        if len(ordinals) > 1:
-            raise TargetError(f"the arrays are on several GPUs, {ordinals}; move them to one")
-        return ordinals.pop() if ordinals else 0 if placed else None
+        found = {str(array.where): array.where for array in placed if array.size}
+        if len(found) > 1:
+            raise TargetError(f"the arrays are on {' and '.join(found)}; move them to one device")
+        return next(iter(found.values()), placed[0].where if placed else None)
 
     def restored(self, result: Any) -> Any:
         """A kernel's result, with each whole argument in it as the caller gave it."""

@@ -7,7 +7,8 @@ Python, which converts arguments, compiles, and raises errors.
 
 from ..codegen import abi
 from ..codegen.text import Module
-from . import launches, pool
+from . import pool
+from .devices import launches
 from .words import Code, Value, Word, define
 
 CALL = "ng_call"
@@ -31,7 +32,7 @@ _ARRAY_NDIM, _ARRAY_FLAGS, _DTYPE_ORDER = 24, 64, 26  # bytes
 _WRITEABLE = 0x400
 _TENSOR_DATA, _TENSOR_SHAPE, _TENSOR_STRIDES, _TENSOR_OFFSET, _TENSOR_WORDS = 0, 3, 4, 5, 6
 _TENSOR_DEVICE, _TENSOR_ORDINAL, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 12, 16, 20
-_ON_THE_CPU, _ON_CUDA = 1, 2
+_ON_THE_CPU = 1
 _MADV_HUGEPAGE, _HUGE_PAGE = 14, 1 << 21
 
 
@@ -84,10 +85,12 @@ def _array(c: Code, item: Word, wanted: Word, inputs: Word, plan: Word) -> Word:
             c.call("PyErr_Clear")
             c.give(0)
         is_wrong = tensor.field(_TENSOR_DTYPE, 32).is_not(wanted[DLPACK_TYPE])
-        memory = c.choose(plan[DEVICE], _ON_CUDA, _ON_THE_CPU)
-        is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(memory) | tensor[_TENSOR_DATA].is_(0)
+        memory = c.variable(_ON_THE_CPU)
         with c.when(plan[DEVICE]):
+            memory.value = plan[DEVICE][launches.MEMORY]
             c.give(0, when=tensor.field(_TENSOR_ORDINAL, 32).is_not(plan[DEVICE][launches.ORDINAL]))
+        is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(memory.value)
+        is_wrong |= tensor[_TENSOR_DATA].is_(0)
         c.give(0, when=is_wrong | tensor.field(_TENSOR_NDIM, 32).is_not(ndim))
         inputs[0] = tensor[_TENSOR_DATA] + tensor[_TENSOR_OFFSET]
         shape.value, strides.value, scale.value = (
@@ -169,7 +172,8 @@ def _stream(c: Code, plan: Word, args: Word) -> Word:
     c.give(0, when=plan[FIRST_ARRAY] < 0)
     array, found[0] = args[plan[FIRST_ARRAY]], 0
     with c.when(array[_TYPE].is_(tensors[TENSOR_TYPE])):
-        c.call(tensors[CURRENT_STREAM], _ON_CUDA, plan[DEVICE][launches.ORDINAL], found)
+        device = plan[DEVICE]
+        c.call(tensors[CURRENT_STREAM], device[launches.MEMORY], device[launches.ORDINAL], found)
         c.give(found[0])
     number = c.call("PyObject_GetAttr", array, tensors[STREAM_NAME])
     stream = c.call("PyLong_AsVoidPtr", number)

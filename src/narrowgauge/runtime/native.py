@@ -13,7 +13,8 @@ from ..codegen.machine import machine, to_object
 from ..codegen.text import Module
 from ..target import MAX_THREADS, find_target
 from . import cache as disk
-from . import entry, launches, pool
+from . import entry, pool
+from .devices import launches
 
 _RUNTIME = "runtime"
 _names = (f"variant{number}" for number in itertools.count())

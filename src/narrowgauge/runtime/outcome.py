@@ -10,7 +10,7 @@ from ..ir.results import ArrayResult, Result
 from ..ir.stmt import Fault
 from ..ir.types import Type
 from .arguments import as_array, python_type
-from .placed import Placed
+from .devices.placed import Placed
 
 
 def integer(data: bytes, at: int) -> int:

@@ -16,8 +16,8 @@ from ..ir.types import BOOL, UINT64, Type
 from ..ir.walk import find, written_regions
 from . import entry, native, outcome
 from .arguments import python_type
-from .cuda import Device, driver_error
-from .placed import Placed, handed_out, new_array
+from .devices import Where
+from .devices.placed import Placed, handed_out, new_array
 
 MISSED = object()  # what a variant on its own gives for a call that it does not take
 _DLPACK_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
@@ -54,16 +54,16 @@ class Variant:
         interface: Interface,
         data: bytes,
         start_over: Callable[..., Any],
-        device: Device | None,
+        where: Where | None,
     ) -> None:
-        self.interface, self.start_over, self.device = interface, start_over, device
-        self.library = native.load(data, *(abi.IMAGE, abi.KERNEL_COUNT) * bool(device))
+        self.interface, self.start_over, self.where = interface, start_over, where
+        self.device = device = where.device if where else None
+        self.library = native.load(data, *(abi.IMAGE, abi.IMAGE_COUNTS) * bool(device))
         self.device_words = [0, 0, 0]
         if device:
-            count = ctypes.c_int64.from_address(self.library[abi.KERNEL_COUNT]).value
-            self.kernels = (ctypes.c_int64 * count)(
-                *device.load(self.library[abi.IMAGE], count, self)
-            )
+            size, count = (ctypes.c_int64 * 2).from_address(self.library[abi.IMAGE_COUNTS])
+            image = ctypes.string_at(self.library[abi.IMAGE], size)
+            self.kernels = (ctypes.c_int64 * count)(*device.load(image, count, self))
             arrays = (at for at, kind in enumerate(interface.kinds) if isinstance(kind, ArrayKind))
             self.device_words = [
                 *map(ctypes.addressof, (device.record, self.kernels)),
@@ -134,9 +134,9 @@ class Variant:
             form = self.interface.results[number - 1] if number else None
             given = (*args, *self.interface.captured)
             result = outcome.result(form, data, itertools.count(), given, made)
-            return handed_out(result, args, self.device) if self.device else result
-        if number == abi.DRIVER_ERROR:
-            raise driver_error(outcome.integer(data, 0))
+            return handed_out(result, args, self.where) if self.where else result
+        if self.device and number == abi.DRIVER_ERROR:
+            raise self.device.error(outcome.integer(data, 0))
         if number == abi.START_OVER:
             return self.start_over(*args)
         raise outcome.exception(self.interface.faults[number - 1], data)

@@ -7,35 +7,63 @@ thread; it hands back the values that later statements use.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
-from ..errors import TargetError
-from ..ir.expr import Const, Expr, Op, Var, by_serial
-from ..ir.stmt import Alloc, Buffer, Check, Loop, Program, Return, Stmt
-from ..ir.types import INT64
-from ..ir.walk import accesses, bound_in, expressions, find, outputs, walk
-from ..target import Gpu
-from . import abi
-from .nvptx import KernelBody, kernel_function
-from .statements import OUTCOME, Body, Unit
-from .text import POINTER, VOID, Module, Value, word, words_of
+from ...errors import TargetError
+from ...ir.expr import Const, Expr, Op, Var, by_serial
+from ...ir.stmt import Alloc, Buffer, Check, Loop, Program, Return, Stmt
+from ...ir.types import INT64
+from ...ir.walk import accesses, bound_in, expressions, find, outputs, walk
+from ...target import Gpu
+from .. import abi
+from ..conversions import model
+from ..statements import OUTCOME, Body, Unit
+from ..text import POINTER, VOID, Module, Value, word, words_of
 
 _MOST_WORDS = 400  # a kernel's parameters take at most 4 KiB
 
 
-def emit_launches(
-    host: Module, device: Module, program: Program, gpu: Gpu, strict: bool, attributes: str
-) -> None:
-    unit = Unit(host, program, strict, attributes)
-    _Host(unit, Unit(device, program, strict, ""), program, gpu).run(program)
-    count = f"@{abi.KERNEL_COUNT} = constant i64 {len(device.functions)}"
-    host.declarations[abi.KERNEL_COUNT] = count
+class DeviceKernel(NamedTuple):
+    """Statements for `threads` threads a block: one loop over blocks, or any for a lone thread.
+
+    After its head, the kernel's record has what is `passed`, with a buffer as its address. The
+    kernel puts the values that are `handed` on the board. In both, each begins a word.
+    """
+
+    stmts: Sequence[Stmt]
+    threads: int
+    passed: Sequence[Expr | Buffer]
+    handed: Sequence[Var]
+
+    @property
+    def models(self) -> list[Value]:
+        return [POINTER if isinstance(item, Buffer) else model(item.type) for item in self.passed]
+
+    @property
+    def words(self) -> int:
+        return abi.RECORD_HEAD + words_of(self.models)
+
+    @property
+    def reports(self) -> bool:
+        """Whether the host must wait for it, and read the board."""
+        return bool(self.handed) or any(isinstance(s, Check | Return) for s in walk(self.stmts))
 
 
-def with_image(host: str, image: str) -> str:
+def emit_host(
+    module: Module, program: Program, gpu: Gpu, strict: bool, attributes: str
+) -> list[DeviceKernel]:
+    """Writes `run`. Gives the kernels that it launches, in the order of their numbers."""
+    (host := _Host(Unit(module, program, strict, attributes), program, gpu)).run(program)
+    return host.kernels
+
+
+def with_image(host: str, image: bytes, kernels: int) -> str:
     """The host's LLVM IR, with the device's code as a constant."""
-    data = image.encode() + b"\0"
-    text = "\\" + data.hex("\\")
-    return f'{host}@{abi.IMAGE} = constant [{len(data)} x i8] c"{text}"\n'
+    text = "".join(f"\\{byte:02x}" for byte in image)
+    return (
+        f'{host}@{abi.IMAGE} = constant [{len(image)} x i8] c"{text}"\n'
+        f"@{abi.IMAGE_COUNTS} = constant [2 x i64] [i64 {len(image)}, i64 {kernels}]\n"
+    )
 
 
 def _uses(stmts: Sequence[Stmt]) -> Counter[Var]:
@@ -45,9 +73,10 @@ def _uses(stmts: Sequence[Stmt]) -> Counter[Var]:
 class _Host(Body):
     stack_bytes = -1
 
-    def __init__(self, unit: Unit, device: Unit, program: Program, gpu: Gpu) -> None:
+    def __init__(self, unit: Unit, program: Program, gpu: Gpu) -> None:
         super().__init__(unit, unit.function("run", "ptr noalias %inputs"))
-        self.device, self.gpu, self.uses = device, gpu, _uses(program.body.stmts)
+        self.gpu, self.uses = gpu, _uses(program.body.stmts)
+        self.kernels: list[DeviceKernel] = []
 
     def needs_the_host(self, stmt: Stmt) -> bool:
         sizes = [alloc.constant_bytes for alloc in find([stmt], Alloc)]
@@ -83,26 +112,20 @@ class _Host(Body):
             fixed = sorted({var for e in fixed for var in e.free}, key=by_serial)
         own = {alloc.buffer for alloc in find(stmts, Alloc)}
         buffers = list(dict.fromkeys(a.buffer for a in accesses(stmts) if a.buffer not in own))
-        passed: list[Expr | Buffer] = [*fixed, *buffers]
+        kernel = DeviceKernel(stmts, threads, [*fixed, *buffers], handed)
+        if kernel.words > _MOST_WORDS:
+            raise TargetError(
+                f"a nest uses {kernel.words} numbers and arrays; a GPU takes {_MOST_WORDS}"
+            )
         values = [*map(self.get, fixed), *map(self.known.__getitem__, buffers)]
-        number, words = len(self.device.module.functions), abi.RECORD_HEAD + words_of(values)
-        if words > _MOST_WORDS:
-            raise TargetError(f"a nest uses {words} numbers and arrays; a GPU takes {_MOST_WORDS}")
-        function = kernel_function(self.device.module, number, words, threads)
-        kernel = KernelBody(self.device, function, stmts, threads, passed, values)
-        results = kernel.perform(handed)
-
-        record = f.slot(f"[{max(words, words_of(results))} x i64]")
+        results = [model(var.type) for var in handed]
+        record = f.slot(f"[{max(kernel.words, words_of(results))} x i64]")
         f.pack(values, f.advance(record, abi.RECORD_HEAD))
-        reports = handed or any(isinstance(stmt, Check | Return) for stmt in walk(stmts))
-        args = (
-            word(number),
-            blocks,
-            word(threads),
-            record,
-            word(words_of(results) if reports else -1),
+        number, waits = word(len(self.kernels)), word(words_of(results) if kernel.reports else -1)
+        self.kernels.append(kernel)
+        self.heed(
+            f.call(abi.LAUNCH, word(0), OUTCOME, number, blocks, word(threads), record, waits)
         )
-        self.heed(f.call(abi.LAUNCH, word(0), OUTCOME, *args))
         self.known |= zip(handed, f.unpack(results, record), strict=True)
 
     def scratch(self, kept: Value, size: Value, zeroed: Value) -> Value:

@@ -1,11 +1,11 @@
 """Native code through which a variant's host part drives a GPU, with no Python in between.
 
-It calls the CUDA driver's functions through a *record* of the device, which `cuda.py` fills in.
+It calls through a *record* of the device, whose functions are CUDA's or take what those take.
 """
 
-from ..codegen import abi
-from ..codegen.text import Module
-from .words import Code, Value, Word, define
+from ...codegen import abi
+from ...codegen.text import Module
+from ..words import Code, Value, Word, define
 
 # The words of a record: these functions, and then the rest.
 FUNCTIONS = (
@@ -17,21 +17,10 @@ FUNCTIONS = (
     "cuCtxPushCurrent",
     "cuCtxPopCurrent",
 )
-(
-    _LAUNCH,
-    _WAIT,
-    _ALLOCATE,
-    _FREE,
-    _FILL,
-    _PUSH,
-    _POP,
-    CONTEXT,
-    POOL,
-    BOARD,
-    LOCK,
-    ORDINAL,
-    _MUTEX,
-) = range(13)
+_LAUNCH, _WAIT, _ALLOCATE, _FREE, _FILL, _PUSH, _POP = range(7)
+CONTEXT, POOL, BOARD, LOCK, ORDINAL = range(7, 12)
+MEMORY = 12  # DLPack's number for the device's kind, or -1 if no tensor can be on it
+_MUTEX = 13
 WORDS = _MUTEX + 8
 RUN = "ng_run_on_device"
 

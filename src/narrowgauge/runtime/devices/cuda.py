@@ -2,18 +2,18 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from ..codegen import abi
-from ..codegen.machine import to_assembly
-from ..errors import TargetError, needs
-from ..target import Target
+from ...codegen import abi
+from ...codegen.machine import to_assembly
+from ...errors import TargetError, needs
+from ...target import Target
 from . import launches
 
-_API_VERSION = 12000
+_API_VERSION, _DLPACK_CUDA = 12000, 2
 _POOL_BYTES = 1 << 28  # of scratch memory that is kept between calls
 
 
@@ -24,7 +24,7 @@ def _ask(name: str, *args: Any) -> Any:
     except RuntimeError as error:
         raise TargetError(f"NVIDIA's driver cannot be loaded: {error}") from None
     if code:
-        raise driver_error(int(code))
+        raise _error(int(code))
     return answers[0] if answers else None
 
 
@@ -33,18 +33,18 @@ def _driver() -> Any:
     return needs("cuda.bindings.driver", "cuda")
 
 
-def driver_error(code: int) -> Exception:
+def _error(code: int) -> Exception:
     name = _driver().CUresult(code).name
     if name == "CUDA_ERROR_OUT_OF_MEMORY":
         return TargetError("the GPU has too little free memory")
     return TargetError(f"NVIDIA's driver answered {name}")
 
 
-class Device:
+class Gpu:
     """Works in the device's primary context, which torch and CuPy use too."""
 
     def __init__(self, ordinal: int) -> None:
-        driver, self.ordinal = _driver(), ordinal
+        driver = _driver()
         _ask("cuInit", 0)
         self.context = _ask("cuDevicePrimaryCtxRetain", _ask("cuDeviceGet", ordinal))
         pool = driver.CUmemPoolProps()
@@ -66,7 +66,7 @@ class Device:
         functions = (
             _ask("cuGetProcAddress", f.encode(), _API_VERSION, 0) for f in launches.FUNCTIONS
         )
-        words = (*functions, self.context, pool, board, lock, ordinal)
+        words = (*functions, self.context, pool, board, lock, ordinal, _DLPACK_CUDA)
         self.record = (ctypes.c_int64 * launches.WORDS)(*map(int, words))
 
     @contextmanager
@@ -81,12 +81,10 @@ class Device:
         with self._current():
             return _ask(name, *args)
 
-    def image(self, code: str, target: Target) -> str:
-        """What `load` takes, from LLVM IR."""
-        return to_assembly(code, target)
+    def image(self, code: str, target: Target) -> bytes:
+        return to_assembly(code, target).encode() + b"\0"
 
-    def load(self, image: int, count: int, owner: object) -> list[int]:
-        """The handles of the kernels in an image. They last as long as `owner`."""
+    def load(self, image: bytes, count: int, owner: object) -> list[int]:
         module = self._ask("cuModuleLoadData", image)
         weakref.finalize(owner, self._unload, module).atexit = False
         return [
@@ -98,7 +96,6 @@ class Device:
         self._ask("cuModuleUnload", module)
 
     def allocate(self, size: int, owner: object) -> int:
-        """The address of memory that lasts as long as `owner`."""
         address = self._ask("cuMemAlloc", max(size, 1))
         weakref.finalize(owner, self._ask, "cuMemFree", address).atexit = False
         return int(address)
@@ -106,14 +103,15 @@ class Device:
     def clear(self, address: int, size: int, stream: int) -> None:
         self._ask("cuMemsetD8Async", address, 0, size, stream)
 
-    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
-        """To the device or from it, once the stream's earlier work is done."""
+    def upload(self, destination: int, source: int, size: int, stream: int) -> None:
         if size:
             self._ask("cuMemcpyAsync", destination, source, size, stream)
             self.wait(stream)
 
+    download = upload  # the driver knows each address's memory
+    error = staticmethod(_error)
+
     def wait(self, stream: int | None = None) -> None:
-        """For one stream, or for all."""
         self._ask("cuCtxSynchronize") if stream is None else self._ask(
             "cuStreamSynchronize", stream
         )
@@ -124,7 +122,3 @@ def ordinal_of(address: int) -> int:
     _ask("cuInit", 0)
     attribute = _driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     return int(_ask("cuPointerGetAttribute", attribute, address))
-
-
-# For each target with a GPU, what opens the device of a given number.
-DEVICES: dict[str, Callable[[int], Device]] = {"cuda": cache(Device)}

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..ir.expr import Const, Expr, Op, Var
-from ..ir.stmt import Alloc, Barrier, Buffer, Check, Load, Loop, Stmt, Store
-from ..ir.types import FLOAT32, INT64, integer
-from ..ir.walk import blocks, find, written_regions
-from . import abi
-from .conversions import constant, convert
-from .machine import LIBDEVICE
-from .memory import ATOMICALLY, Access
-from .statements import Body, Unit
-from .text import POINTER, TRUE, VOID, Function, Module, Value, word, words_of
+from ...ir.expr import Const, Expr, Op, Var
+from ...ir.stmt import Alloc, Barrier, Buffer, Check, Load, Loop, Program, Stmt, Store
+from ...ir.types import FLOAT32, INT64, integer
+from ...ir.walk import blocks, find, written_regions
+from ...target import Target
+from .. import abi
+from ..conversions import constant, convert
+from ..machine import LIBDEVICE
+from ..memory import ATOMICALLY, Access
+from ..statements import Body, Unit
+from ..text import POINTER, TRUE, VOID, Function, Module, Value, word, words_of
+from .host import DeviceKernel
 
 _WARP = 32
 _I32 = integer(32)
@@ -23,29 +25,25 @@ def _i32(number: int) -> Value:
     return Value(str(number), "i32")
 
 
-def kernel_function(module: Module, number: int, words: int, threads: int) -> Function:
-    parameter = f"ptr byval([{words} x i64]) align 8 %record"
-    attributes = f'convergent "nvvm.maxntid"="{threads}"'
-    attributes += ' "nvvm.minctasm"="1"' * (threads > 512)  # or ptxas spills, to fit two blocks
-    return module.function(f"kernel{number}", parameter, attributes, "ptx_kernel void")
+def emit_kernels(
+    kernels: Sequence[DeviceKernel], program: Program, target: Target, strict: bool
+) -> str:
+    unit = Unit(Module(), program, strict, "")
+    for number, kernel in enumerate(kernels):
+        parameter = f"ptr byval([{kernel.words} x i64]) align 8 %record"
+        attributes = f'convergent "nvvm.maxntid"="{kernel.threads}"'
+        attributes += ' "nvvm.minctasm"="1"' * (kernel.threads > 512)  # or ptxas spills, to fit two
+        f = unit.module.function(f"kernel{number}", parameter, attributes, "ptx_kernel void")
+        _Body(unit, f, kernel).perform(kernel)
+    return str(unit.module)
 
 
-class KernelBody(Body):
-    """`passed` come in the kernel's record, with the types of `models`."""
-
-    def __init__(
-        self,
-        unit: Unit,
-        f: Function,
-        stmts: Sequence[Stmt],
-        threads: int,
-        passed: Sequence[Expr | Buffer],
-        models: Sequence[Value],
-    ) -> None:
+class _Body(Body):
+    def __init__(self, unit: Unit, f: Function, kernel: DeviceKernel) -> None:
         super().__init__(unit, f)
-        self.stmts, self.threads = stmts, threads
+        stmts, self.threads, passed, _ = kernel
         self.written, self.may_fail = written_regions(stmts), bool(find(stmts, Check))
-        values = f.unpack([POINTER, POINTER, *models], Value("%record", "ptr"))
+        values = f.unpack([POINTER, POINTER, *kernel.models], Value("%record", "ptr"))
         values = [self.in_space(v, 1) if v.scalar == "ptr" else v for v in values]
         self.outcome, self.lock = values[: abi.RECORD_HEAD]
         self.known |= zip(passed, values[abi.RECORD_HEAD :], strict=True)
@@ -54,13 +52,12 @@ class KernelBody(Body):
         self.exchanges: dict[str, Value] = {}  # shared memory for `from_thread`, by its unit
         self.is_in_a_block = False  # outside its loop over threads
 
-    def perform(self, handed: Sequence[Var]) -> list[Value]:
-        self.sequence(self.stmts)
-        results = [self.get(var) for var in handed]
+    def perform(self, kernel: DeviceKernel) -> None:
+        self.sequence(kernel.stmts)
+        results = [self.get(var) for var in kernel.handed]
         assert abi.HANDED + words_of(results) <= abi.BOARD_WORDS
         self.f.pack(results, self.f.advance(self.outcome, abi.HANDED))
         self.f.do("ret void")
-        return results
 
     def in_space(self, pointer: Value, space: int) -> Value:
         """The same address. LLVM learns from the casts which kind of memory it is in."""

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..errors import TargetError
-from ..ir.signature import dtype_of, numpy_dtype, plain_array
-from ..ir.types import BFLOAT16
-from ..target import Target, find_target
-from .cuda import DEVICES, Device, ordinal_of
+from ...ir.signature import dtype_of, numpy_dtype, plain_array
+from ...ir.types import BFLOAT16
+from ...target import Target, find_target
+from . import Device, Where
+from .cuda import ordinal_of
 
 _ALIGNMENT = 256
 _DEFAULT_STREAMS = {None: 0, 1: 0}  # as the CUDA array interface numbers them
@@ -22,7 +22,7 @@ _DEFAULT_STREAMS = {None: 0, 1: 0}  # as the CUDA array interface numbers them
 class Placed(np.ndarray):
     """The shape, strides and address of device memory. Its elements must never be read here."""
 
-    ordinal: int | None = None  # of its device, unless it is empty
+    where: Where | None = None
     stream: int | None = None  # on which its owner works
     host: np.ndarray | None = None  # what it is a copy of
 
@@ -54,8 +54,8 @@ class _Memory:
 class DeviceArray:
     """An array that stays on a GPU between calls. Make one with `to_device`."""
 
-    def __init__(self, placed: Placed, device: Device) -> None:
-        self._placed, self._device = placed, device
+    def __init__(self, placed: Placed, where: Where) -> None:
+        self._placed, self._where, self._device = placed, where, where.device
         self.shape, self.dtype = placed.shape, placed.dtype
 
     def __repr__(self) -> str:
@@ -68,29 +68,26 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not self._where.target.gpu or self._where.target.gpu.driver != "cuda":
+            raise AttributeError("the array is not on a CUDA device")
         self._device.wait()
         return {**self._placed.__array_interface__, "stream": None}
 
 
 def to_device(array: Any, target: str | Target = "cuda", ordinal: int = 0) -> DeviceArray:
     """A row-major copy of a host array, on a target's GPU of this number."""
-    name = find_target(target).name
-    if name not in DEVICES:
-        raise TargetError(
-            f"target {name!r} has no memory of its own; use one of: {', '.join(DEVICES)}"
-        )
-    device = DEVICES[name](ordinal)
+    device = (where := Where(find_target(target), ordinal)).device
     array = np.asarray(plain_array(np.asanyarray(array)), order="C")
     placed = new_array(array.shape, array.dtype, False, device, 0)
-    device.copy(placed.ctypes.data, array.ctypes.data, array.nbytes, 0)
-    return DeviceArray(placed, device)
+    device.upload(placed.ctypes.data, array.ctypes.data, array.nbytes, 0)
+    return DeviceArray(placed, where)
 
 
 def as_placed(value: Any) -> Placed | None:
     """A description of an array on a GPU, or None if it is no such thing."""
     if isinstance(value, DeviceArray):
         placed = value._placed.view()
-        placed.ordinal = value._device.ordinal
+        placed.where = value._where
         return placed
     if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
         return None
@@ -102,10 +99,10 @@ def as_placed(value: Any) -> Placed | None:
         dtype = numpy_dtype(BFLOAT16)
     layout = interface["shape"], numpy_dtype(dtype_of(dtype)), interface.get("strides")
     placed = _Memory(value).array(address, *layout, is_locked).view(Placed)
-    placed.ordinal, placed.stream = ordinal_of(address) if placed.size else None, stream
+    ordinal = ordinal_of(address) if placed.size else 0
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        placed.ordinal = value.device.index
-        placed.stream = torch.cuda.current_stream(value.device).cuda_stream
+        ordinal, stream = value.device.index, torch.cuda.current_stream(value.device).cuda_stream
+    placed.where, placed.stream = Where(find_target("cuda"), ordinal), stream
     return placed
 
 
@@ -119,16 +116,16 @@ def new_array(
     return memory.array(address, shape, dtype, None).view(Placed)
 
 
-def handed_out(result: Any, args: Sequence[Any], device: Device) -> Any:
+def handed_out(result: Any, args: Sequence[Any], where: Where) -> Any:
     """A kernel's result. New arrays stay on the device, unless all others came from the host."""
     if isinstance(result, tuple):
-        return tuple(handed_out(item, args, device) for item in result)
+        return tuple(handed_out(item, args, where) for item in result)
     if not isinstance(result, Placed) or any(result is arg for arg in args):
         return result
     arrays = [
         arg for arg in args if getattr(arg, "shape", None) is not None and not np.isscalar(arg)
     ]
-    array = DeviceArray(result, device)
+    array = DeviceArray(result, where)
     return array if any(getattr(arg, "host", None) is None for arg in arrays) else array.numpy()
 
 
@@ -153,7 +150,9 @@ def on_device(
     for value, is_written in zip(values, written, strict=True):
         if is_written and id(value) in copies:
             if value.flags.forc:
-                device.copy(value.ctypes.data, copies[id(value)].ctypes.data, value.nbytes, stream)
+                device.download(
+                    value.ctypes.data, copies[id(value)].ctypes.data, value.nbytes, stream
+                )
             else:  # what lies between its elements is not ours to write
                 value[...] = _downloaded(copies[id(value)], device, stream)
 
@@ -169,7 +168,7 @@ def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list
     copies = {}
     for low, high in spans:
         start = device.allocate(high - low + _ALIGNMENT, block := _Memory()) + low % _ALIGNMENT
-        device.copy(start, low, high - low, stream)
+        device.upload(start, low, high - low, stream)
         for at, array in enumerate(arrays):
             if low <= _span(array)[0] and _span(array)[1] <= high:
                 address, layout = (
@@ -186,7 +185,7 @@ def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list
 def _downloaded(placed: Placed, device: Device, stream: int) -> np.ndarray:
     low, high = _span(placed)
     data = np.empty(high - low, np.uint8)
-    device.copy(data.ctypes.data, low, data.size, stream)
+    device.download(data.ctypes.data, low, data.size, stream)
     offset, strides = placed.ctypes.data - low, placed.strides if placed.size else None
     return np.ndarray(placed.shape, placed.dtype, data, offset, strides)
 
