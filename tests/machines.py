@@ -45,5 +45,7 @@ def emulated(target):
 GPUS = {emulated(target): title for target, title in three_ways(CUDA, "emulated").items()}
 EMULATED, EMULATED_EAGER, EMULATED_CRAMPED = GPUS
 GPUS[emulated(varied(CUDA, hot=0, resident=16, warp=1))] = "emulated-without-warps"
+for _name in ("opencl", "vulkan"):
+    GPUS |= three_ways(find_target(_name), _name)
 if HAS_CUDA:
     GPUS |= three_ways(CUDA, "cuda")

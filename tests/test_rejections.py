@@ -70,7 +70,7 @@ def test_options():
         ng.kernel(lambda: 0).on("tpu")
     with pytest.raises(ValueError, match="min_bits must be one of"):
         ng.kernel(lambda: 0, min_bits=24)
-    assert ng.kernel(lambda: 7).on("cpu")() == 7 and ng.targets() == ["cpu", "cuda"]
+    assert ng.kernel(lambda: 7).on("cpu")() == 7 and ng.targets()[:2] == ["cpu", "cuda"]
 
 
 def test_names_stay_text():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -20,10 +20,10 @@ class Gpu:
     # Threads that exchange values without memory, and that can wait for each other apart from the
     # rest of their block. With 1, every barrier is a whole block's and all of it comes there.
     warp: int
-    threads: int  # in a block, unless a nest needs another number
     blocks: int  # the most in a grid
-    resident: int  # about how many threads fill a large device
-    local_bytes: int  # the largest array that each thread may have for itself
+    threads: int = 256  # in a block, unless a nest needs another number
+    resident: int = 1 << 18  # about how many threads fill a large device
+    local_bytes: int = 512  # the largest array that each thread may have for itself
     shared_bytes: int = 1 << 15  # for a block's arrays, beside what exchanges of values take
     largest_block: int = 1024
     row: int = 32  # adjacent threads, whose accesses are merged
@@ -77,29 +77,25 @@ def _cpu() -> Target:
     )
 
 
-def _cuda() -> Target:
-    return Target(
-        name="cuda",
-        triple="nvptx64-nvidia-cuda",
-        cpu="sm_75",  # the driver compiles PTX for this, and for whatever is newer
-        features="+ptx78",
-        vector_bytes=16,
-        registers=255,
-        fma=True,
-        halves=True,
-        gpu=Gpu(
-            "nvptx",
-            "cuda",
-            warp=32,
-            threads=256,
-            blocks=(1 << 31) - 1,
-            resident=1 << 18,
-            local_bytes=512,
-        ),
-    )
+def _gpu(name: str, gpu: Gpu, triple: str = "", cpu: str = "", features: str = "") -> Target:
+    return Target(name, triple, cpu, features, 16, 255, fma=True, halves=True, gpu=gpu)
 
 
-_TABLE: dict[str, Callable[[], Target]] = {"cpu": _cpu, "cuda": _cuda}
+_CUDA = Gpu("nvptx", "cuda", warp=32, blocks=(1 << 31) - 1)
+# HIP counts a grid's threads in 32 bits. A wavefront has 32 or 64, so teams take 32 as their warp.
+_AMD = Gpu("amdgcn", "hip", warp=32, blocks=(1 << 22) - 1, row=64)
+_OPENCL = Gpu("opencl", "opencl", warp=1, blocks=(1 << 22) - 1, largest_block=256)
+_WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=12 << 10)
+
+_TABLE: dict[str, Callable[[], Target]] = {
+    "cpu": _cpu,
+    # The driver compiles PTX for sm_75, and for whatever is newer.
+    "cuda": lambda: _gpu("cuda", _CUDA, "nvptx64-nvidia-cuda", "sm_75", "+ptx78"),
+    "amdgpu": lambda: _gpu("amdgpu", _AMD, "amdgcn-amd-amdhsa", "gfx942"),
+    "opencl": lambda: _gpu("opencl", _OPENCL),
+    "vulkan": lambda: _gpu("vulkan", _WGPU),
+    "metal": lambda: _gpu("metal", replace(_WGPU, driver="metal")),
+}
 
 
 def targets() -> list[str]:
