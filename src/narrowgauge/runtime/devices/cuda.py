@@ -52,7 +52,7 @@ class Gpu:
         pool.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         pool.location.id = ordinal
         threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        with self._current():
+        with self.current():
             pool = _ask("cuMemPoolCreate", pool)
             _ask("cuMemPoolSetAttribute", pool, threshold, driver.cuuint64_t(_POOL_BYTES))
             board = _ask("cuMemHostAlloc", abi.BOARD_WORDS * 8, driver.CU_MEMHOSTALLOC_DEVICEMAP)
@@ -70,7 +70,7 @@ class Gpu:
         self.record = (ctypes.c_int64 * launches.WORDS)(*map(int, words))
 
     @contextmanager
-    def _current(self) -> Iterator[None]:
+    def current(self) -> Iterator[None]:
         _ask("cuCtxPushCurrent", self.context)
         try:
             yield
@@ -78,7 +78,7 @@ class Gpu:
             _ask("cuCtxPopCurrent")
 
     def _ask(self, name: str, *args: Any) -> Any:
-        with self._current():
+        with self.current():
             return _ask(name, *args)
 
     def image(self, code: str, target: Target) -> bytes:
