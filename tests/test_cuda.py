@@ -12,7 +12,6 @@ from test_large import copy, count_true, poke
 import narrowgauge as ng
 
 pytestmark = pytest.mark.skipif(not HAS_CUDA, reason="there is no NVIDIA GPU")
-large = pytest.mark.xdist_group("large")
 
 
 def zeros(*shape, dtype=torch.int8):
@@ -105,14 +104,12 @@ def test_too_much_memory_is_refused():
     assert ng.kernel(huge, target="cuda")(1 << 33) == 0
 
 
-@large
 @pytest.mark.parametrize("shape", [(2, 2**30 + 1), (65536, 65536), (65537, 65537)])
 def test_the_last_element_of_a_huge_matrix(shape):
     x = zeros(*shape)
     assert poke(x, shape[0] - 1, shape[1] - 1, 77) == x[-1, -1].item() == 77
 
 
-@large
 @pytest.mark.parametrize("n", [2**30 + 1, 2**31 + 8, 2**32 - 128, 2**32 + 9])
 def test_add_past_a_boundary_between_small_calls(n):
     kernel, a, b, out = ng.kernel(add), noise(n), noise(n), zeros(n)
@@ -124,7 +121,6 @@ def test_add_past_a_boundary_between_small_calls(n):
         kernel(a, b, out)
 
 
-@large
 def test_a_product_of_loaded_int32s():
     @ng.kernel
     def gather(flat, rows, strides, out):
@@ -136,7 +132,6 @@ def test_a_product_of_loaded_int32s():
     assert torch.equal(out, flat[rows.astype(np.int64) * 65_536 + np.arange(33)])
 
 
-@large
 def test_a_small_view_with_large_strides():
     view = noise(2**32)[:: 2**21]
     copy(view, out := zeros(2048))
@@ -146,7 +141,6 @@ def test_a_small_view_with_large_strides():
     assert torch.equal(out, view.flip(0))
 
 
-@large
 def test_counting_and_summing_past_2_to_the_31():
     assert count_true(zeros(3 * 2**30, dtype=torch.bool).fill_(True)) == 3_221_225_472
     ones = zeros(2**31, dtype=torch.float32).fill_(1)
@@ -156,7 +150,6 @@ def test_counting_and_summing_past_2_to_the_31():
     assert ones[2**29 - 1001 : 2**29 + 1001].sum().item() == 2000 * 7 + 2
 
 
-@large
 def test_transposing_past_2_to_the_32():
     x, out = noise(65_600, 65_601), zeros(65_601, 65_600)
     ng.kernel(transpose)(x, out)
@@ -173,3 +166,37 @@ def test_a_batch_axis_past_65535():
 
     batches(out := zeros(65_600, 3, 5, dtype=torch.int32))
     assert torch.equal(out[:, 2, 4].cpu(), torch.arange(8, 65_608, dtype=torch.int32))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_cublas(dtype):
+    def close(ours, theirs):
+        torch.testing.assert_close(
+            torch.as_tensor(ours, dtype=dtype, device="cuda"), theirs, **loose
+        )
+
+    loose, blas = {"rtol": 1e-4, "atol": 1e-4}, ng.blas
+    a, b = torch.randn(2, 60, 90, dtype=dtype, device="cuda")
+    for x, y in ((a[0], b[0]), (a[:, 3], b[:, 4]), (a[0, :1].expand(90), b[1])):
+        close(blas.dot(x, y), x @ y)
+        close(blas.nrm2(x), x.norm())
+        close(blas.asum(x), x.abs().sum())
+        assert blas.iamax(x) == x.abs().argmax()
+        expected = (y + 2 * x) * 3
+        close(blas.scal(3, blas.axpy(2, x, y)), expected)
+    close(blas.gemv(a, b[0]), a @ b[0])
+    close(blas.gemm(a[::2, ::3], b.T[:30]), a[::2, ::3] @ b.T[:30])
+    expected = 2 * a[:, :60] @ b + 3 * b
+    close(blas.gemm(a[:, :60], b, b, alpha=2, beta=3), expected)
+    a[0, 50], a[0, 70] = torch.nan, torch.nan
+    assert blas.iamax(a[0]) == 50 and blas.scal(0, a[0]).isnan().sum() == 2
+    close(blas.gemm(b[:, :0], b[:0], a), 0 * b)
+
+
+def test_cublas_past_2_to_the_31():
+    x = zeros(2**31 + 8, dtype=torch.float32)
+    x[0], x[-1] = 3, -4
+    assert (ng.blas.nrm2(x), ng.blas.iamax(x), ng.blas.dot(x, x)) == (5, 2**31 + 7, 25)
+    rows = x[: 2**31].view(2**16, 2**15)
+    assert ng.blas.asum(rows.fill_(1).view(-1)) == 2**31
+    assert (ng.blas.gemv(rows, rows[0]).numpy() == 2**15).all()

@@ -290,8 +290,10 @@ def test_arrays_stay_on_the_device(target):
     assert repr(out) == "<float32[600] on a GPU>"
     with pytest.raises(ng.TargetError, match=r"an array is on .*:0, but the kernel is for 'cpu'"):
         ng.kernel(add).on("cpu")(x, x, out)
-    with pytest.raises(ng.TargetError, match="`x` is on a GPU"):
-        ng.blas.nrm2(x)
+    with pytest.raises(
+        ng.TargetError, match=r"the arrays are on (cpu and .*:0|.*:0 and cpu); move them to one"
+    ):
+        ng.blas.dot(x, np.ones(600, np.float32))
 
 
 def test_only_a_kernel_with_checks_waits_and_scratch_is_freed():

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+LIMIT = 2**31 - 1
+
 
 class Vector(NamedTuple):
     """Element `i` lies at `address + i * stride`. Both count bytes, and may be anything."""

@@ -5,15 +5,13 @@ import functools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from .library import Library, Matrix
-from .operands import address_of
+from .library import LIMIT, Library
+from .operands import address_of, viewed
 
-_LIMIT = 2**31 - 1
 _COLUMN_MAJOR, _PLAIN = 102, 111  # CBLAS's codes; that for a transposed matrix is the next one
 
 
@@ -45,13 +43,13 @@ def library(dtype: np.dtype) -> Library:
         yield address_of(memory)
 
     return Library(
-        limit=_LIMIT,
+        limit=LIMIT,
         itemsize=dtype.itemsize,
         block=2**19 // dtype.itemsize,
         # A running float32 sum of n like terms is off by about n / 2^26 of itself.
-        longest_sum=2**16 if single else _LIMIT,
-        longest_dot=2**20 if single else _LIMIT,
-        longest_asum=2**22 if single else _LIMIT,  # it wakes threads, so calls cost more
+        longest_sum=2**16 if single else LIMIT,
+        longest_dot=2**20 if single else LIMIT,
+        longest_asum=2**22 if single else LIMIT,  # it wakes threads, so calls cost more
         dot=routine("?dot", "r", "ipipi"),
         nrm2=routine("?nrm2", "r", "ipi"),
         asum=routine("?asum", "r", "ipi"),
@@ -62,7 +60,7 @@ def library(dtype: np.dtype) -> Library:
         gemv=lambda turned, *rest: gemv(_COLUMN_MAJOR, _PLAIN + turned, *rest),
         gemm=lambda a, b, *rest: gemm(_COLUMN_MAJOR, _PLAIN + a, _PLAIN + b, *rest),
         scratch=scratch,
-        copy=lambda source, target: np.copyto(_array(target, dtype), _array(source, dtype)),
+        copy=lambda source, target: np.copyto(viewed(target, dtype), viewed(source, dtype)),
     )
 
 
@@ -75,14 +73,3 @@ def _load() -> ctypes.CDLL:
             name="scipy_openblas32",
         ) from None
     return ctypes.CDLL(os.path.join(wheel.get_lib_dir(), wheel.get_library(fullname=True)))
-
-
-def _array(matrix: Matrix, dtype: np.dtype) -> np.ndarray:
-    interface = {
-        "version": 3,
-        "typestr": dtype.str,
-        "data": (matrix.address, False),
-        "shape": (matrix.rows, matrix.columns),
-        "strides": (matrix.down, matrix.across),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -2,13 +2,13 @@
 
 import ctypes
 import numbers
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..errors import TargetError
 from ..runtime.arguments import as_array
-from ..runtime.devices.placed import Placed
 from .library import Matrix, Vector
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -23,8 +23,6 @@ def array(name: str, value: Any, ndim: int, like: np.ndarray | None = None) -> n
             value = as_array(value)
         except (TypeError, TargetError) as error:
             raise type(error)(f"argument `{name}`: {error}") from None
-        if isinstance(value, Placed):
-            raise TargetError(f"`{name}` is on a GPU; ng.blas takes arrays in the CPU's memory")
     if value.dtype not in _FLOATS:
         raise TypeError(f"`{name}` has dtype {value.dtype}; ng.blas takes float32 or float64")
     if like is not None and value.dtype != like.dtype:
@@ -80,3 +78,14 @@ def matrix(x: np.ndarray) -> Matrix:
     if x.ndim == 1:
         return Matrix(address_of(x), len(x), 1, x.strides[0], 0)
     return Matrix(address_of(x), *x.shape, *x.strides)
+
+
+def viewed(matrix: Matrix, dtype: np.dtype) -> np.ndarray:
+    interface = {
+        "version": 3,
+        "typestr": dtype.str,
+        "data": (matrix.address, False),
+        "shape": (matrix.rows, matrix.columns),
+        "strides": (matrix.down, matrix.across),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -80,7 +80,7 @@ def _sum_halves(
     if not _sum_is_long(library, a, b):
         multiply(library, alpha, right, bottom, 1.0, c)
         return
-    with _blank(library, c) as rest:
+    with blank(library, c) as rest:
         multiply(library, alpha, right, bottom, 0.0, rest)
         if c.columns > c.rows:
             rest, c = rest.transposed(), c.transposed()
@@ -96,7 +96,7 @@ def _multiply_copies(
         def usable(matrix: Matrix, read: bool = True) -> Matrix:
             if _layout(library, matrix):
                 return matrix
-            copy = loans.enter_context(_blank(library, matrix))
+            copy = loans.enter_context(blank(library, matrix))
             if read:
                 library.copy(matrix, copy)
             return copy
@@ -108,7 +108,7 @@ def _multiply_copies(
 
 
 @contextmanager
-def _blank(library: Library, like: Matrix) -> Iterator[Matrix]:
+def blank(library: Library, like: Matrix) -> Iterator[Matrix]:
     """A dense matrix in scratch memory, with its axes in the same order so that copies stream."""
     _, rows, columns, down, across = like
     size = library.itemsize
