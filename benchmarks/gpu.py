@@ -9,7 +9,10 @@ import functools
 import importlib
 import multiprocessing
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -121,7 +124,15 @@ def main():
     parser.add_argument("only", nargs="*", help="kernels to run")
     parser.add_argument("--sizes", default="memory,small")
     parser.add_argument("--tools", default="torch,torch_compile,ours_64")
+    parser.add_argument("--after-tests", action="store_true", help="run the CUDA tests first")
     options = parser.parse_args()
+    if not torch.cuda.is_available():
+        raise SystemExit("this needs an NVIDIA GPU, and a build of torch for CUDA")
+    if options.after_tests:
+        # The tests of huge arrays take much of the GPU's memory, and so go one at a time.
+        for chosen in (["test_gpu.py", "-k", "cuda", "-n", "logical"], ["test_cuda.py"]):
+            command = [sys.executable, "-m", "pytest", "-q", *chosen]
+            subprocess.run(command, cwd=Path(__file__).parents[1] / "tests", check=True)
     tools = options.tools.split(",")
     jobs = [
         f"{name}:{size}"

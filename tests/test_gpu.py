@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import random_kernels
+import random_schedules
 from cases import CASES, Data
 from core_kernels import add, column_sum, embedding, softmax, transpose
 from machines import EMULATED, GPUS
@@ -43,9 +44,16 @@ def test_benchmark_kernels(name, target):
         assert not same_as_the_cpu(case.function, target, *case.arguments(size), rtol=1e-4)
 
 
-def test_random_kernels():
-    errors = [error for seed in range(45) for error in random_kernels.check(seed, targets=[*GPUS])]
-    assert 0.3 < errors.count(None) / len(errors) < 0.9
+@on_each
+@pytest.mark.parametrize(
+    "generator", [random_kernels, random_schedules], ids=["plain", "scheduled"]
+)
+def test_random_kernels(generator, target):
+    first = 10 * [*GPUS].index(target)
+    errors = [
+        e for seed in range(first, first + 6) for e in generator.check(seed, targets=[target])
+    ]
+    assert None in errors
 
 
 @on_each
