@@ -7,11 +7,11 @@ small multiples of a quarter, so the order of a sum hardly matters.
 """
 
 import random
-import sys
-import traceback
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import random_kernels
 from machines import CPU, EAGER, EMULATED_EAGER, PLAIN, TINY
 from reference import Reference, compare, define, fenced
 
@@ -325,31 +325,31 @@ def _function(header, lines):
     return f"def {header}:\n" + "".join(f"    {line}\n" for line in lines)
 
 
+def overlapping(kernel, source, *arrays):
+    """Runs a kernel with its last output laid over one of its inputs."""
+    *moved, out = arrays
+    memory = np.zeros(max(arrays[source].nbytes, out.nbytes), np.uint8)
+    moved[source], result = (np.ndarray(x.shape, x.dtype, memory) for x in (arrays[source], out))
+    moved[source][...] = arrays[source]
+    kernel(*moved, result)
+    out[...] = result
+
+
 def check(seed, launches=4):
     """Compares one graph with Python. Gives the error of each launch, or None."""
     rng = random.Random(-seed)
     target = rng.choice([CPU, EAGER, EAGER, PLAIN, TINY, EMULATED_EAGER])
     graph = Graph(seed, target.word)
     kernel = te.kernel(graph.tensors, target=target, min_bits=rng.choice([None, *target.widths]))
+    run = partial(overlapping, kernel, rng.choice([1, 2, 2])) if rng.random() < 0.25 else kernel
     errors = []
     for number in range(launches):
         try:
-            errors.append(graph.compare(kernel, seed * 100 + number))
+            errors.append(graph.compare(run, seed * 100 + number))
         except ng.TargetError:
             assert target is TINY
     return errors
 
 
 if __name__ == "__main__":
-    import conftest  # noqa: F401  (turns the verifier on)
-
-    first, count = map(int, sys.argv[1:])
-    outcomes, failures = [], []
-    for seed in range(first, first + count):
-        try:
-            outcomes += check(seed)
-        except Exception:
-            failures.append(seed)
-            traceback.print_exc(limit=-3, file=sys.stdout)
-    print(f"{len(outcomes)} launches, {outcomes.count(None)} without an error; failed: {failures}")
-    sys.exit(bool(failures))
+    random_kernels.main(check)

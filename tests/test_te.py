@@ -206,7 +206,7 @@ def pool_from_the_library(x):
     return te.ops.avg_pool(x, 3, 1, 1, count_include_pad=False, layout="CHW")
 
 
-@pytest.mark.parametrize("pool", [pool_from_the_library])
+@pytest.mark.parametrize("pool", [pool_by_hand, pool_from_the_library])
 @pytest.mark.parametrize(
     "extents",
     [
@@ -229,6 +229,29 @@ def test_an_int32_average_pool_stays_32_bit(extents, pool):
     assert report.index_bits == 32
     assert not re.search(r"<\d+ x i64>", report.code)
     assert pool is pool_by_hand or re.search(r"div <\d+ x i32>", report.code)
+
+
+# Intermediates
+
+
+def test_an_intermediate_of_positions_is_as_narrow_as_they_are():
+    a, k = te.placeholder((2, m), "int8"), te.reduce_axis((0, m))
+    at = te.compute(2, lambda i: te.argmax(a[i, k], k), "at")
+    kernel, out = te.kernel([a, te.compute(2, lambda i: at[1 - i] * 2 - at[i])]), np.zeros(2, int)
+    for size, dtype in (100, "int32"), (2**31 + 8, "int64"), (100, "int32"):
+        x = np.zeros((2, size), "int8")
+        x[0, 5] = x[1, -1] = 1
+        kernel(x, out)
+        assert list(out) == [2 * (size - 1) - 5, 10 - (size - 1)]
+        assert re.search(f"at = empty.*{dtype}", kernel.explain(x, out).stages["prove"])
+
+
+def test_fused_stages_keep_one_row_between_them(two_threads):
+    a, x = te.placeholder((m, n)), np.random.default_rng(0).random((500, 300), "float32")
+    kernel = te.kernel([a, te.ops.softmax(a)])
+    kernel(x, out := ones(500, 300))
+    np.testing.assert_allclose(out, torch.softmax(torch.from_numpy(x), 1), rtol=1e-5)
+    assert "keeps only its own part of `softmax_exp`" in str(kernel.explain(x, out))
 
 
 # Overlap
@@ -273,7 +296,13 @@ def test_an_element_wise_stage_runs_in_place_with_no_copy():
 def test_a_report_lists_the_users_lines():
     report = str(matmul().explain(*[ng.spec((512, 512), "float32")] * 3))
     assert "│ c = te.compute((m, n), lambda i, j:" in report
-    for said in ("checks left in loops: none", "on threads", "in vectors", "share what they load"):
+    for said in (
+        "loop k",
+        "checks left in loops: none",
+        "on threads",
+        "in vectors",
+        "share what they load",
+    ):
         assert said in report
 
 
@@ -282,3 +311,4 @@ def test_a_graph_needs_no_source_file():
     exec("a = te.placeholder(3); kernel = te.kernel([a, a + 1])", scope)
     scope["kernel"](ones(3), out := ones(3))
     assert list(out) == [2] * 3
+    assert "widest index" in str(scope["kernel"].explain(out, ones(3)))

@@ -6,9 +6,9 @@ from ..arith.facts import Facts
 from ..arith.interval import Interval, hull, inside
 from ..arith.positions import positions
 from ..ir.expr import Var
-from ..ir.stmt import Alloc, Block, Buffer, Load, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, Load, Store
 from ..ir.types import integer
-from ..ir.walk import find, map_statements, substitute_block, with_buffers
+from ..ir.walk import find, substitute_block, with_buffers
 
 
 def narrow_intermediates(block: Block, facts: Facts) -> Block:
@@ -44,10 +44,4 @@ def narrow_intermediates(block: Block, facts: Facts) -> Block:
         for buffer, span in known.items()
         if buffer.dtype.bits > narrow.bits and inside(span, narrow.limits)
     }
-
-    def resized(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Alloc) and stmt.buffer in smaller:
-            return [replace(stmt, buffer=smaller[stmt.buffer])]
-        return [stmt]
-
-    return map_statements(with_buffers(substitute_block(block, bounded), smaller), resized)
+    return with_buffers(substitute_block(block, bounded), smaller)
