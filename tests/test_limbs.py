@@ -6,9 +6,9 @@ import struct
 import numpy as np
 import pytest
 
+from narrowgauge.codegen.gpu.limbs import Limbs
 from narrowgauge.ir.expr import MEANING, Const, Op, Var, nodes, wrapped
 from narrowgauge.ir.types import BOOL, FLOAT32, FLOAT64, integer
-from narrowgauge.lower.limbs import Limbs
 
 SIZES = [(16, 64), (32, 64), (32, 128), (32, 192), (64, 128), (64, 256)]
 on_each = pytest.mark.parametrize(("limb", "bits"), SIZES)

@@ -1,8 +1,7 @@
 """Takes apart the integers that are wider than a machine's own, after widths have been assigned.
 
 Statements stay as they are. In an expression that has been lowered, a wide value is a variable, an
-expression that is `given`, the `bits` of a float, or the first of these; and only `limb` and `bits`
-read one.
+expression that is `given`, the `bits` of a float, or a `join`; and only `limb` and `bits` read one.
 
     join(a, b, ...)    the integer with these limbs, the lowest first
     limb(x)            the limb that the tag numbers, unsigned
@@ -12,8 +11,8 @@ read one.
 import operator
 from collections.abc import Iterable
 
-from ..ir.expr import Const, Expr, Op, resize
-from ..ir.types import BOOL, Type, integer
+from ...ir.expr import Const, Expr, Op, wrapped
+from ...ir.types import BOOL, Type, integer
 from .wide import Limb, Wide
 
 _FRACTION = {32: 23, 64: 52}  # bits, by the width of a float
@@ -50,7 +49,7 @@ class Limbs:
         """The limbs of an integer. One that is narrower than a limb is extended."""
         whole = self.lowered(e)
         if not self.is_wide(e):
-            return (resize(whole, self.type),)
+            return (_resized(whole, self.type),)
         if isinstance(whole, Op) and whole.name == "join":
             return whole.args
         count = e.type.bits // self.type.bits
@@ -63,7 +62,7 @@ class Limbs:
 
     def joined(self, x: Wide, type: Type) -> Expr:
         if type.bits <= self.type.bits:
-            return resize(x.low.e, type)
+            return _resized(x.low.e, type)
         return Op("join", tuple(limb.e for limb in x.sized(type.bits).limbs), type)
 
     def _lower(self, e: Expr) -> Expr:
@@ -143,6 +142,13 @@ class Limbs:
         size = (top >> (bias + _WORD - 1 - exponent & _WORD - 1)).unless(exponent < bias, 0)
         size = size.sized(type.bits)
         return (-size).unless((pattern >> bits - 1).eq(0), size)
+
+
+def _resized(e: Expr, type: Type) -> Expr:
+    """Unlike `resize`, it never looks inside `e`, which may be given."""
+    if isinstance(e, Const):
+        return Const(wrapped(e.value, type), type)
+    return e if e.type == type else Op("resize", (e,), type)
 
 
 def _bias(type: Type) -> int:

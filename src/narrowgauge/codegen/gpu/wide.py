@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 
-from ..ir.expr import FALSE, MEANING, TRUE, Const, Expr, Op, all_of, select
-from ..ir.types import BOOL, Type
+from ...ir.expr import FALSE, MEANING, TRUE, Const, Expr, Op, all_of, select
+from ...ir.types import BOOL, Type
 
 
 @dataclass(frozen=True)
