@@ -1,15 +1,20 @@
 """Has LLVM optimise a module and turn it into machine code."""
 
+import glob
+import os
 import re
+import subprocess
+import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from ..errors import needs
+from ..errors import InternalError, TargetError, needs
 from ..target import Target
 
-LIBDEVICE = "__nv_"  # the prefix of its functions
+LIBDEVICE, OCML = "__nv_", "__ocml_"  # the prefixes of NVIDIA's and AMD's math functions
 
 # LLVM counts on abs(-2^31) being -2^31. ptxas 13.0 takes an `abs` to be never negative, and so
 # drops the overflow check that follows it. The lesser of x and -x, unsigned, is the same bits.
@@ -35,10 +40,28 @@ def function_attributes(target: Target) -> str:
     return f'"no-builtins" "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
 
 
-def _link_libdevice(module: llvm.ModuleRef) -> None:
-    """Brings in NVIDIA's math functions. Those that go unused are dropped again."""
-    path = needs("cuda.pathfinder", "cuda").find_bitcode_lib("device")
-    library = llvm.parse_bitcode(Path(path).read_bytes())
+def _libdevice() -> str:
+    return needs("cuda.pathfinder", "cuda").find_bitcode_lib("device")
+
+
+def _ocml() -> str:
+    """Where ROCm, conda or a Linux distribution has put it."""
+    roots = os.environ.get("ROCM_PATH") or "/opt/rocm", "/opt/rocm", f"{sys.prefix}/lib"
+    for root in (*map(glob.escape, roots), "/usr/lib/*", "/usr/lib*/llvm*/lib/clang/*"):
+        if paths := glob.glob(f"{root}/amdgcn/bitcode/ocml.bc"):
+            return max(paths)
+    raise TargetError(
+        "AMD's math library, ocml.bc, is not installed; run: apt install rocm-device-libs, "
+        "or set ROCM_PATH to a ROCm that has it"
+    )
+
+
+def _link(module: llvm.ModuleRef, path: str) -> None:
+    """Brings in a GPU's math functions. Those that go unused are dropped again."""
+    try:
+        library = llvm.parse_bitcode(Path(path).read_bytes())
+    except RuntimeError as error:
+        raise TargetError(f"{path} is damaged, or too new for llvmlite: {error}") from None
     library.triple, library.data_layout = module.triple, module.data_layout
     ours = {function.name for function in module.functions if not function.is_declaration}
     module.link_in(library)
@@ -50,8 +73,9 @@ def _link_libdevice(module: llvm.ModuleRef) -> None:
 def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine(target, effort).target_data)
-    if any(function.name.startswith(LIBDEVICE) for function in module.functions):
-        _link_libdevice(module)
+    for prefix, library in ((LIBDEVICE, _libdevice), (OCML, _ocml)):
+        if any(function.name.startswith(prefix) for function in module.functions):
+            _link(module, library())
     module.verify()
     # Vectors were decided before, with proofs that LLVM does not have.
     tuning = llvm.create_pipeline_tuning_options(speed_level=effort)
@@ -64,6 +88,21 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
 
 def to_object(text: str, target: Target, effort: int = 2) -> bytes:
     return bytes(machine(target, effort).emit_object(_optimised(text, target, effort)))
+
+
+def to_code_object(text: str, target: Target) -> bytes:
+    """What an AMD GPU loads: a shared library."""
+    with tempfile.TemporaryDirectory() as folder:
+        (unlinked := Path(folder, "kernels.o")).write_bytes(to_object(text, target))
+        linked = unlinked.with_suffix(".hsaco")
+        command = ["ld.lld", "--shared", "--no-undefined", str(unlinked), "-o", str(linked)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True)
+        except FileNotFoundError:
+            raise TargetError("the linker `ld.lld` is not on PATH; run: apt install lld") from None
+        if done.returncode:
+            raise InternalError(f"linking failed: {done.stderr}")
+        return linked.read_bytes()
 
 
 def to_assembly(text: str, target: Target) -> str:

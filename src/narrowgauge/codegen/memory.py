@@ -11,7 +11,6 @@ from .text import VOID, Value, elements
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
 _LINE = 64
-ATOMICALLY = 'syncscope("device") monotonic'
 
 
 def lanes_of(access: Load | Store) -> int:
@@ -140,7 +139,7 @@ class Access:
             value = convert(f, value, BOOL, self.stored)
         if self.access.adds:
             how = "fadd" if self.stored.is_float else "add"
-            f.let(f"atomicrmw {how} {self.base}, {value} {ATOMICALLY}", value)
+            f.let(f"atomicrmw {how} {self.base}, {value} {f.module.atomically}", value)
         elif self._is_plain:
             f.store(value, self.base, _LINE if self.access.streaming else self.align)
             if self.access.streaming:

@@ -53,7 +53,10 @@ TRUE, FALSE = Value("true", "i1"), Value("false", "i1")
 
 
 class Module:
-    def __init__(self) -> None:
+    """`scope` is the target's name for the threads that atomic operations are seen by."""
+
+    def __init__(self, scope: str = "", stack_space: int = 0) -> None:
+        self.atomically, self.stack_space = f'syncscope("{scope}") monotonic', stack_space
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
         self.metadata: list[str] = []
@@ -168,8 +171,14 @@ class Function:
     # Memory
 
     def slot(self, type: str, initial: str | None = None) -> Value:
-        place = Value(self.name(), "ptr")
-        self.slots.append(f"  {place.name} = alloca {type}, align {64 if '[' in type else 8}")
+        place, making = (
+            Value(self.name(), "ptr"),
+            f"alloca {type}, align {64 if '[' in type else 8}",
+        )
+        if space := self.module.stack_space:
+            self.slots.append(f"  {place.name}.own = {making}, addrspace({space})")
+            making = f"addrspacecast ptr addrspace({space}) {place.name}.own to ptr"
+        self.slots.append(f"  {place.name} = {making}")
         if initial is not None:
             self.slots.append(f"  store {type} {initial}, {place}")
         return place
@@ -206,6 +215,11 @@ class Function:
         self.do(
             f"br {condition}, label %{yes}, label %{no}" + f", !prof {self.module.rarely}" * rare
         )
+
+    def unroll(self, how: str) -> None:
+        """Tells LLVM how to unroll the loop that the last branch closes."""
+        hint = self.module.node(f'!{{!"llvm.loop.unroll.{how}"}}')
+        self.annotate(f", !llvm.loop {self.module.node(f'distinct !{{!self, {hint}}}')}")
 
     def leave(self, instruction: str) -> None:
         """Ends a block early. What follows is unreachable."""
