@@ -3,6 +3,9 @@
 Each thread is a coroutine. Blocks and threads run last to first, and a group that may pass a
 barrier runs as far as it can before any other, so that a missing barrier shows. A deadlock, a
 misaligned access and a grid past the target's limit are errors of the launch.
+
+The lanes of an AMD wave go in lockstep. When none can run, those go on that wait at the earliest
+place in the text. Two of them that ask for the lock at once are a deadlock too.
 """
 
 import ctypes
@@ -23,12 +26,12 @@ from narrowgauge.target import find_target
 _HOST = find_target("cpu")
 _MOST_THREADS, _STACK, _CONTEXT = 1024, 1 << 16, 8192  # a context is glibc's ucontext_t
 _LINK, _STACK_START, _STACK_SIZE = 1, 2, 4  # its words
-_RUNNABLE, _WAITING, _DONE = range(3)
+_RUNNABLE, _WAITING, _IN_STEP, _DONE = range(4)
 _MISALIGNED, _DEADLOCK, _BAD_GRID = 716, 719, 1  # as CUDA numbers such errors
 
 # The words of the harness's state, and of each thread's
-BLOCK, THREAD, KERNEL, RECORD, ERROR, THREADS, SIZE = range(7)
-STATE, FIRST, COUNT, GIVEN, SHOWN, PRESENT = range(6)
+BLOCK, THREAD, KERNEL, RECORD, ERROR, THREADS, SIZE, WAVE = range(8)
+STATE, FIRST, COUNT, GIVEN, SHOWN, PRESENT, PLACE = range(7)
 _EACH = 64 + _CONTEXT + _STACK
 
 
@@ -61,6 +64,44 @@ def _shuffle(c, mask, value, source, clamp):
     return _thread(c, (c.address("state")[THREAD] & -32) + (source & 31))[SHOWN]
 
 
+def _in_step(c, place, value):
+    """Waits for the wave. Gives the mask of its lanes that have come to this place."""
+    own = _thread(c, c.address("state")[THREAD])
+    own[STATE], own[PLACE], own[GIVEN] = _IN_STEP, place, value
+    _switch(c, own, _thread(c, _MOST_THREADS))
+    return own[PRESENT]
+
+
+def _permute(c, place, address, value):
+    state, running = c.address("state"), c.call("in_step", place, value)
+    lane = (address >> 2) & (state[WAVE] - 1)
+    theirs = _thread(c, (state[THREAD] & state[WAVE] * -1) + lane)[SHOWN]
+    return c.choose((running >> lane) & 1, theirs, 0)
+
+
+def _ask_for_the_lock(c, place):
+    running = c.call("in_step", place, 0)
+    with c.when(running & (running - 1)):
+        c.address("state")[ERROR] = _DEADLOCK
+
+
+def _step(c, first, count):
+    """Lets the lanes of a wave go on that are furthest behind. Gives whether there were any."""
+    earliest, running = c.variable(1 << 62), c.variable(0)
+    with c.count(count) as at:
+        lane = _thread(c, first + at)
+        with c.when(lane[STATE].is_(_IN_STEP) & (lane[PLACE] < earliest.value)):
+            earliest.value = lane[PLACE]
+    with c.count(count) as back:
+        lane = _thread(c, first + count - back - 1)
+        is_there = lane[STATE].is_(_IN_STEP) & lane[PLACE].is_(earliest.value)
+        running.value = running.value * 2 + is_there
+    with c.count(count) as at, c.when((running.value >> at) & 1):
+        lane = _thread(c, first + at)
+        lane[STATE], lane[SHOWN], lane[PRESENT] = _RUNNABLE, lane[GIVEN], running.value
+    return running.value
+
+
 def _check_alignment(c, address, size):
     with c.when(address & (size - 1)):
         c.address("state")[ERROR] = _MISALIGNED
@@ -75,6 +116,10 @@ def _start(c):
 
 def _release(c, threads):
     """Lets the last group go on that is all there. Gives whether there was one."""
+    wave = c.address("state")[WAVE]
+    with c.when(wave), c.count(waves := (threads + wave - 1) // wave) as back:
+        left = threads - (first := (waves - back - 1) * wave)
+        c.give(1, when=c.call("step", first, c.choose(left < wave, left, wave)))
     with c.count(threads) as back:
         last = _thread(c, threads - back - 1)
         with c.when(last[STATE].is_(_WAITING)):
@@ -113,8 +158,10 @@ def _run_together(c, threads):
 
 
 def _launch(c, kernel, blocks, y, z, threads, ty, tz, shared, stream, parameters):
-    """A kernel's handle is its address, whether its threads cooperate, and the most blocks."""
+    """A kernel's handle is its address, whether its threads cooperate, the most blocks, and the
+    lanes of a wave."""
     state = c.address("state")
+    state[WAVE] = kernel[3]
     c.give(_BAD_GRID, when=(blocks < 1) | (blocks > kernel[2]) | (threads > _MOST_THREADS))
     state[KERNEL], state[RECORD], state[ERROR], state[SIZE] = kernel[0], parameters[0], 0, threads
     with c.count(blocks) as back:
@@ -130,6 +177,8 @@ def _launch(c, kernel, blocks, y, z, threads, ty, tz, shared, stream, parameters
 _FUNCTIONS = {
     "meet": _meet,
     "in_warp": _in_warp,
+    "in_step": _in_step,
+    "step": _step,
     "start": _start,
     "release": _release,
     "run_together": _run_together,
@@ -143,6 +192,14 @@ _FUNCTIONS = {
     "gpu.shfl.sync.idx.i32": _shuffle,
     "gpu.barrier0.popc": lambda c, vote: c.call("meet", 0, c.address("state")[SIZE], 0),
     "gpu.barrier.cta.sync.aligned.all": lambda c, n: c.call("meet", 0, c.address("state")[SIZE], 0),
+    "gpu.workitem.id.x": lambda c: c.address("state")[THREAD],
+    "gpu.workgroup.id.x": lambda c: c.address("state")[BLOCK],
+    "gpu.wavefrontsize": lambda c: c.address("state")[WAVE],
+    "gpu.s.barrier": lambda c: c.call("meet", 0, c.address("state")[SIZE], 0),
+    "wave.wave.barrier": lambda c, place: c.call("in_step", place, 0),
+    "wave.ballot.i64": lambda c, place, vote: c.call("in_step", place, 0),
+    "wave.ds.bpermute": _permute,
+    "wave.lock": _ask_for_the_lock,
 }
 _ACCESS = re.compile(r"^.* (?:load|store) .*, (ptr %v\d+), align (2|4|8|16)\b.*$", re.MULTILINE)
 _names = (f"emulated{number}" for number in itertools.count())
@@ -172,11 +229,27 @@ def _callback(count, function):
     )
 
 
+def _without_amd(code):
+    """One address space, the C library's math, and a number for each place where a wave meets."""
+    places = itertools.count()
+
+    def numbered(call):
+        return f"{call[1]}(i64 {next(places)}" + ", " * (not call[2]) + call[2]
+
+    code = re.sub(r"amdgpu_kernel |byref\(.*?\) |, addrspace\(5\)", "", code)
+    code = re.sub(r"addrspacecast ptr addrspace\(5\)", "bitcast ptr", code)
+    code = re.sub(r"__ocml_(\w+)_f(32|64)", lambda m: m[1] + "f" * (m[2] == "32"), code)
+    code = re.sub(r"@llvm\.amdgcn\.(?=wave\.|ballot|ds\.)", "@wave.", code)
+    code = re.sub(r".*atomicrmw xchg", r"  call void @wave.lock()\n\g<0>", code)
+    code = re.sub(r"(call \w+ @wave\.[\w.]+)\((\)?)", numbered, code)
+    return code.replace("@llvm.amdgcn.", "@gpu.") + "declare void @wave.lock()\n"
+
+
 class Emulator:
     """A device, as `narrowgauge.runtime.devices.Device` describes."""
 
-    def __init__(self, most_blocks, ordinal):
-        self.most_blocks, self.scratch = most_blocks, {}
+    def __init__(self, most_blocks, ordinal, wave=0):
+        self.most_blocks, self.wave, self.scratch = most_blocks, wave, {}
         self.waits = 0
         self._board, self._lock = np.zeros(abi.BOARD_WORDS, "q"), np.full(abi.LOCK_WORDS, -1, "q")
         self._callbacks = [
@@ -198,7 +271,8 @@ class Emulator:
         return 0
 
     def image(self, code, target):
-        code = re.sub(r'ptx_kernel |byval\(.*?\) |__nv_|syncscope\("device"\) ', "", code)
+        code = _without_amd(code) if self.wave else code
+        code = re.sub(r'ptx_kernel |byval\(.*?\) |__nv_|syncscope\("\w+"\) ', "", code)
         code = _ACCESS.sub(r"  call void @check_alignment(\1, i64 \2)\n\g<0>", code)
         code += "declare void @check_alignment(ptr, i64)\n"
         return code.replace("@llvm.nvvm.", "@gpu.").encode()
@@ -214,16 +288,13 @@ class Emulator:
             .link(_harness()[0], next(_names))
         )
         bodies = text.split("define ")[1:]
+        meets = (re.search(r"@gpu\.(bar|shfl|s\.)|@wave\.", b.split("\n}")[0]) for b in bodies)
         rows = [
-            (
-                library[name],
-                bool(re.search(r"@gpu\.(bar|shfl)", body.split("\n}")[0])),
-                self.most_blocks,
-            )
-            for name, body in zip(names, bodies, strict=True)
+            (library[name], bool(meeting), self.most_blocks, self.wave)
+            for name, meeting in zip(names, meets, strict=True)
         ]
         owner.emulated = library, (handles := np.array(rows, np.int64))
-        return [handles.ctypes.data + 24 * at for at in range(count)]
+        return [row.ctypes.data for row in handles]
 
     def allocate(self, size, owner):
         address, owner.emulated = _junk(size)

@@ -7,8 +7,10 @@ nor count on what a lane that has failed does next. The text serves every archit
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 
-from ...ir.stmt import Barrier, Program
+from ...ir.expr import Var, is_index
+from ...ir.stmt import Barrier, Check, If, Let, Load, Program, Stmt
 from ...ir.walk import find
 from ...target import Target
 from ..machine import OCML
@@ -49,7 +51,29 @@ def emit_kernels(
     return f"{module}!llvm.module.flags = !{{{version}}}\n"
 
 
+def _is_safe_in_doubt(stmt: Stmt, loaded: set[Var]) -> bool:
+    """Whether a statement may run after an unheeded check on what its stretch has `loaded`.
+
+    Nothing in such a stretch ties those values to a position, so no subscript rests on the check.
+    """
+    match stmt:
+        case Let() if is_index(stmt.value) or not is_index(stmt.var):
+            return True
+        case Load() if all(map(is_index, stmt.index)) and not is_index(stmt.var):
+            loaded.add(stmt.var)
+            return True
+        case Check() if stmt.condition.free and stmt.condition.free <= loaded:
+            return True
+        case If() if is_index(stmt.condition) and not any(map(is_index, stmt.results)):
+            inside = stmt.then.stmts + stmt.orelse.stmts
+            return all(_is_safe_in_doubt(each, loaded) for each in inside)
+    loaded.clear()
+    return False
+
+
 class _Body(KernelBody):
+    doubt: Value | None = None  # within a stretch of bets: where to note that one is lost
+
     def perform(self, kernel: DeviceKernel) -> None:
         if self.may_fail and any(wait.threads > WARP for wait in find(kernel.stmts, Barrier)):
             self.arrivals = self.shared(4)  # at all of the block's barriers so far
@@ -112,6 +136,31 @@ class _Body(KernelBody):
         f = self.f
         lane = f.binary("or", self.first_lane(WARP), f.binary("and", source, WARP - 1))
         return f.call("llvm.amdgcn.ds.bpermute", piece, f.binary("mul", lane, 4), piece)
+
+    # Failing
+
+    def sequence(self, stmts: Sequence[Stmt]) -> None:
+        """Tests a stretch's bets together, as each early return ties up registers for a mask."""
+        if self.doubt or not self.unit.hopeful:
+            return super().sequence(stmts)
+        f, loaded = self.f, set[Var]()
+        for is_safe, group in groupby(stmts, lambda stmt: _is_safe_in_doubt(stmt, loaded)):
+            stretch = list(group)
+            if not is_safe or len(find(stretch, Check)) < 2:
+                super().sequence(stretch)
+                continue
+            self.doubt = f.slot("i1", "false")
+            super().sequence(stretch)
+            is_lost, self.doubt = f.load(TRUE, self.doubt), None
+            with f.when(is_lost, rare=True):
+                self.give_up()
+
+    def check(self, check: Check) -> None:
+        if not self.doubt:
+            return super().check(check)
+        f = self.f
+        failing = f.select(f.load(TRUE, self.doubt), TRUE, self.where(check.condition, False))
+        f.store(failing, self.doubt)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -146,22 +146,29 @@ class KernelBody(Body, ABC):
             super().check(check)
             return self.settle()
         with f.when(self.where(check.condition, False), rare=True), self.scope():
-            least = f.advance(self.lock, abi.LEAST_RANK)
-            so_far = f.load(word(0), least, "volatile ", 8)
-            if self.unit.hopeful:  # writing to the host is slow, so most threads leave it out
-                with f.when(f.compare("icmp ne", so_far, 0)):
-                    f.store(word(0), least, 8, "volatile ")
-                    self.exit(word(abi.START_OVER))
-            else:
-                *values, major, minor = check.values
-                ranks = [self.as_type(rank, INT64) for rank in (minor, major)]
-                with f.when(f.compare("icmp ule", ranks[1], so_far)):
-                    lowest = f.let(
-                        f"atomicrmw umin {least}, {ranks[1]} {f.module.atomically}", word(0)
-                    )
-                    with f.when(f.compare("icmp ule", ranks[1], lowest)):
-                        self.report_if_first(check, values, ranks)
+            if self.unit.hopeful:
+                return self.give_up()
+            least, so_far = self.least_rank()
+            *values, major, minor = check.values
+            ranks = [self.as_type(rank, INT64) for rank in (minor, major)]
+            with f.when(f.compare("icmp ule", ranks[1], so_far)):
+                lowest = f.let(f"atomicrmw umin {least}, {ranks[1]} {f.module.atomically}", word(0))
+                with f.when(f.compare("icmp ule", ranks[1], lowest)):
+                    self.report_if_first(check, values, ranks)
             f.leave("ret void")
+
+    def least_rank(self) -> tuple[Value, Value]:
+        """Where the lowest rank of any failure is kept, and what it has been lately."""
+        place = self.f.advance(self.lock, abi.LEAST_RANK)
+        return place, self.f.load(word(0), place, "volatile ", 8)
+
+    def give_up(self) -> None:
+        """A bet is lost. Writing to the host is slow, so most threads leave that out."""
+        least, so_far = self.least_rank()
+        with self.f.when(self.f.compare("icmp ne", so_far, 0)):
+            self.f.store(word(0), least, 8, "volatile ")
+            self.exit(word(abi.START_OVER))
+        self.f.leave("ret void")
 
     def report_if_first(self, check: Check, values: Sequence[Expr], ranks: list[Value]) -> None:
         """Replaces the board's fault if this one comes sooner in the source."""
