@@ -34,7 +34,7 @@ def assemble(report, folder, architecture):
     """The assembler's log, and the instructions."""
     (ptx := folder / "kernel.ptx").write_text(report.assembly)
     log = tool("ptxas", "-v", f"-arch={architecture}", ptx, "-o", cubin := folder / "kernel.cubin")
-    return log, lambda: re.findall(r"/\*\w{4}\*/\s+(?!NOP)(.*?);", tool("nvdisasm", "-c", cubin))
+    return log, lambda: re.findall(r"/\*\w{4}\*/\s++(?!NOP)(.*?);", tool("nvdisasm", "-c", cubin))
 
 
 @pytest.mark.parametrize("name", CASES)

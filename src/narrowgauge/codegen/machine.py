@@ -3,15 +3,13 @@
 import glob
 import os
 import re
-import subprocess
 import sys
-import tempfile
 from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from ..errors import InternalError, TargetError, needs
+from ..errors import TargetError, needs
 from ..target import Target
 
 LIBDEVICE, OCML = "__nv_", "__ocml_"  # the prefixes of NVIDIA's and AMD's math functions
@@ -88,21 +86,6 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
 
 def to_object(text: str, target: Target, effort: int = 2) -> bytes:
     return bytes(machine(target, effort).emit_object(_optimised(text, target, effort)))
-
-
-def to_code_object(text: str, target: Target) -> bytes:
-    """What an AMD GPU loads: a shared library."""
-    with tempfile.TemporaryDirectory() as folder:
-        (unlinked := Path(folder, "kernels.o")).write_bytes(to_object(text, target))
-        linked = unlinked.with_suffix(".hsaco")
-        command = ["ld.lld", "--shared", "--no-undefined", str(unlinked), "-o", str(linked)]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True)
-        except FileNotFoundError:
-            raise TargetError("the linker `ld.lld` is not on PATH; run: apt install lld") from None
-        if done.returncode:
-            raise InternalError(f"linking failed: {done.stderr}")
-        return linked.read_bytes()
 
 
 def to_assembly(text: str, target: Target) -> str:
