@@ -4,7 +4,7 @@ import ctypes
 import importlib
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeGuard
 
 from ...errors import TargetError
 from ...target import Target
@@ -34,6 +34,22 @@ class Device(Protocol):
 
     def error(self, code: int) -> Exception:
         """What to raise when a function of the record has answered with this code."""
+
+
+class Borrower(Device, Protocol):
+    """A device that may be able to work in the host's memory. Others lack these members."""
+
+    borrows: bool
+
+    def borrow(self, host: int, size: int, owner: object) -> int:
+        """As `allocate`, for the host's bytes from a multiple of 256.
+
+        What kernels have written there is seen after a `download` onto itself, which is free.
+        """
+
+
+def borrows(device: Device) -> TypeGuard[Borrower]:
+    return getattr(device, "borrows", False)
 
 
 class Where(NamedTuple):

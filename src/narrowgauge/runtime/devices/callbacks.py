@@ -32,7 +32,7 @@ class CallbackDevice(ABC, Generic[Memory, Kernel]):
 
     def __init__(self, ordinal: int) -> None:
         self._lock, self._raised = threading.RLock(), threading.local()
-        self._blocks: dict[int, tuple[Memory, int]] = {}  # by range, with where in that it starts
+        self._blocks: dict[int, Memory] = {}  # by the number of their range
         self._ranges = itertools.count(1)
         self._free_ranges: list[int] = []
         self._kernels: dict[int, tuple[Kernel, Manifest]] = {}
@@ -130,16 +130,16 @@ class CallbackDevice(ABC, Generic[Memory, Kernel]):
 
     # Addresses
 
-    def address_for(self, memory: Memory, owner: object, start: int = 0) -> int:
-        """Where some memory begins, for as long as `owner` lasts: `start` bytes into a range."""
-        address = self._map(memory, start)
+    def address_for(self, memory: Memory, owner: object) -> int:
+        """Where some memory begins, for as long as `owner` lasts."""
+        address = self._map(memory)
         weakref.finalize(owner, self._release, address).atexit = False
         return address
 
     def find(self, address: int) -> tuple[Memory, int]:
         """The memory that has an address, and the offset into it."""
-        memory, start = self._blocks[address >> _RANGE_BITS]
-        return memory, address % (1 << _RANGE_BITS) - start
+        number, offset = divmod(address, 1 << _RANGE_BITS)
+        return self._blocks[number], offset
 
     def _new(self, size: int) -> Memory:
         if size >> _RANGE_BITS:
@@ -147,11 +147,11 @@ class CallbackDevice(ABC, Generic[Memory, Kernel]):
         with self._lock:
             return self.new_memory(size)
 
-    def _map(self, memory: Memory, start: int = 0) -> int:
+    def _map(self, memory: Memory) -> int:
         with self._lock:
             number = self._free_ranges.pop() if self._free_ranges else next(self._ranges)
-        self._blocks[number] = memory, start
-        return (number << _RANGE_BITS) + start
+        self._blocks[number] = memory
+        return number << _RANGE_BITS
 
     def _release(self, address: int) -> None:
         """It takes no lock, as the garbage collector may call it at any time."""

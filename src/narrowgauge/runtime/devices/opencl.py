@@ -1,9 +1,9 @@
 """An OpenCL device, through pyopencl."""
 
-import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,7 @@ class Gpu(CallbackDevice[Any, _Kernel]):
                 f"there is no OpenCL device {ordinal}; the last is {len(devices) - 1}"
             )
         self.device, self.limits = devices[ordinal], _limits(devices[ordinal])
+        self.borrows = self.limits["uses host arrays"]
         with self._asking():
             self.context = self.cl.Context([self.device])
             self.queue = self.cl.CommandQueue(self.context)
@@ -103,7 +104,12 @@ class Gpu(CallbackDevice[Any, _Kernel]):
             return self.cl.Buffer(self.context, self.cl.mem_flags.READ_WRITE | flags, size, host)
 
     def new_memory(self, size: int) -> Any:
-        return self._buffer(max(size + -size % 4, 4))  # an atomic addition touches a whole word
+        return self._buffer(_in_words(size))
+
+    def borrow(self, host: int, size: int, owner: object) -> int:
+        data = _bytes(host, _in_words(size))
+        memory = self._buffer(data.size, self.cl.mem_flags.USE_HOST_PTR, data)
+        return self.address_for(memory, owner)
 
     def fill(self, memory: Any, offset: int, size: int) -> None:
         with self._asking():
@@ -154,5 +160,12 @@ class Gpu(CallbackDevice[Any, _Kernel]):
             self.queue.flush()
 
 
+def _in_words(size: int) -> int:
+    """An atomic addition to a short element touches all of its word. No buffer may be empty."""
+    return max(size + -size % 4, 4)
+
+
 def _bytes(address: int, size: int) -> np.ndarray:
-    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
+    """The host's memory. ctypes would make a class for each size."""
+    interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

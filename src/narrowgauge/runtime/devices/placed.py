@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from ...ir.signature import dtype_of, numpy_dtype, plain_array
 from ...ir.types import BFLOAT16
 from ...target import Target, find_target
-from . import Device, Where
+from . import Device, Where, borrows
 from .cuda import ordinal_of
 
 _ALIGNMENT = 256
@@ -24,7 +24,7 @@ class Placed(np.ndarray):
 
     where: Where | None = None
     stream: int | None = None  # on which its owner works
-    host: np.ndarray | None = None  # what it is a copy of
+    host: np.ndarray | None = None  # what it stands for
 
     def __repr__(self) -> str:
         return f"<{self.dtype}{list(self.shape)} on a GPU>"
@@ -144,21 +144,22 @@ def on_device(
     for value in placed:
         if isinstance(value, Placed):
             value.stream = stream
-    yield placed
-    if len({*streams}) > 1:
-        device.wait(stream)
+    try:
+        yield placed
+    finally:
+        if len({*streams}) > 1 or (hosts and borrows(device)):
+            device.wait(stream)
     for value, is_written in zip(values, written, strict=True):
         if is_written and id(value) in copies:
-            if value.flags.forc:
-                device.download(
-                    value.ctypes.data, copies[id(value)].ctypes.data, value.nbytes, stream
-                )
+            if value.flags.forc or borrows(device):
+                low, high = _span(value)
+                device.download(low, _span(copies[id(value)])[0], high - low, stream)
             else:  # what lies between its elements is not ours to write
                 value[...] = _downloaded(copies[id(value)], device, stream)
 
 
 def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list[Placed]:
-    """Copies with the same strides and alignment, which overlap just as the arrays do."""
+    """Stand-ins with the same strides and alignment, which overlap just as the arrays do."""
     spans: list[list[int]] = []
     for low, high in sorted(map(_span, arrays)):
         if spans and low < spans[-1][1]:
@@ -167,8 +168,12 @@ def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list
             spans.append([low, high])
     copies = {}
     for low, high in spans:
-        start = device.allocate(high - low + _ALIGNMENT, block := _Memory()) + low % _ALIGNMENT
-        device.upload(start, low, high - low, stream)
+        block, spare = _Memory(), low % _ALIGNMENT
+        if high > low and borrows(device):
+            start = device.borrow(low - spare, high - low + spare, block) + spare
+        else:
+            start = device.allocate(high - low + spare, block) + spare
+            device.upload(start, low, high - low, stream)
         for at, array in enumerate(arrays):
             if low <= _span(array)[0] and _span(array)[1] <= high:
                 address, layout = (
