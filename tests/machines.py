@@ -21,7 +21,7 @@ PLAIN = replace(PLAIN, scales=False, permutes=False, byte_tables=False, byte_dot
 # 8 bits are narrow and 16 are wide, so tiny arrays cross every boundary that guards watch.
 TINY = replace(EAGER, name="tiny", widths=(8, 16), narrow=8, word=16, typical=2, grain=64)
 
-CUDA = find_target("cuda")
+CUDA, AMDGPU = find_target("cuda"), find_target("amdgpu")
 HAS_CUDA = Path("/dev/nvidiactl").exists()
 
 
@@ -35,9 +35,10 @@ def three_ways(target, title):
     return {target: title, eager: f"{title}-eager", cramped: f"{title}-cramped"}
 
 
-def emulated(target):
-    """The same device code, run on this processor."""
-    DRIVERS[driver := f"emulator{target.gpu.blocks}"] = partial(Emulator, target.gpu.blocks)
+def emulated(target, wave=0):
+    """The same device code, run on this processor. AMD's needs the lanes of a `wave`."""
+    driver = f"emulator{target.gpu.blocks}-{wave}"
+    DRIVERS[driver] = partial(Emulator, target.gpu.blocks, wave=wave)
     return replace(target, name=driver, gpu=replace(target.gpu, driver=driver))
 
 
@@ -45,6 +46,8 @@ def emulated(target):
 GPUS = {emulated(target): title for target, title in three_ways(CUDA, "emulated").items()}
 EMULATED, EMULATED_EAGER, EMULATED_CRAMPED = GPUS
 GPUS[emulated(varied(CUDA, hot=0, resident=16, warp=1))] = "emulated-without-warps"
+GPUS[emulated(varied(AMDGPU, hot=0, resident=16), wave=64)] = "emulated-amd-eager"
+GPUS[emulated(AMDGPU, wave=32)] = "emulated-amd"
 for _name in ("opencl", "vulkan"):
     GPUS |= three_ways(find_target(_name), _name)
 if HAS_CUDA:

@@ -17,7 +17,11 @@ import narrowgauge as ng
 from narrowgauge.runtime.devices import Where
 
 on_each = pytest.mark.parametrize("target", GPUS, ids=GPUS.get)
-rng = np.random.default_rng(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 def same_as_the_cpu(function, target, *args, rtol=0.0):
@@ -65,7 +69,7 @@ def test_tiles_in_shared_memory(name, target):
 
 
 @on_each
-def test_a_product_that_updates_in_place(target):
+def test_a_product_that_updates_in_place(target, rng):
     def update(a, b, out):
         for i in range(out.shape[0]):
             for j in range(out.shape[1]):
@@ -77,7 +81,7 @@ def test_a_product_that_updates_in_place(target):
 
 
 @on_each
-def test_the_first_error_in_the_source_is_the_one_raised(target):
+def test_the_first_error_in_the_source_is_the_one_raised(target, rng):
     def in_place(x, y):
         for i in range(x.shape[0]):
             for j in range(x.shape[1]):
@@ -119,7 +123,7 @@ def test_the_first_error_in_the_source_is_the_one_raised(target):
 
 
 @on_each
-def test_sequential_work(target):
+def test_sequential_work(target, rng):
     def scan(x):
         for i in range(1, len(x)):
             x[i] += x[i - 1]
@@ -150,7 +154,7 @@ def test_sequential_work(target):
 
 
 @on_each
-def test_arrays_that_threads_allocate(target):
+def test_arrays_that_threads_allocate(target, rng):
     def moments(x, out):
         for i in range(x.shape[0]):
             few, row = np.zeros(3, np.int64), np.zeros(x.shape[1], np.int64)
@@ -169,7 +173,7 @@ def test_arrays_that_threads_allocate(target):
 
 
 @on_each
-def test_totals(target):
+def test_totals(target, rng):
     def totals(x):
         total, top, at, anywhere = 0, x[0, 0], 0, False
         for i in range(x.shape[0]):
@@ -188,7 +192,7 @@ def test_totals(target):
 
 @on_each
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.float32, np.float64])
-def test_atomic_additions(dtype, target):
+def test_atomic_additions(dtype, target, rng):
     def count(ids, weights, out):
         for t in range(len(ids)):
             out[ids[t]] += weights[t]
@@ -211,7 +215,7 @@ def test_tiny_floats_survive_atomic_additions(target):
 
 @on_each
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
-def test_math(dtype, target):
+def test_math(dtype, target, rng):
     def functions(x, out):
         for i in range(len(x)):
             v = x[i]
@@ -223,7 +227,7 @@ def test_math(dtype, target):
 
 
 @on_each
-def test_integers_past_the_word(target):
+def test_integers_past_the_word(target, rng):
     def mix(x, d, out):
         for i in range(len(x)):
             out[i] = (x[i] * x[i] + i) % 2**64 // d - x[i] // d
@@ -329,12 +333,12 @@ def test_only_a_kernel_with_checks_waits_and_scratch_is_freed():
 def launches(kernel, *args):
     """The threads in a block, and whether it has shared memory, for each launch."""
     code = kernel.explain(*args).code
-    kernels = re.findall(r'maxntid"="(\d+)"(.*?)\n}', code, re.DOTALL)
+    kernels = re.findall(r'(?:maxntid|work-group-size)"="(\d+)(.*?)\n}', code, re.DOTALL)
     return [(int(threads), "@shared" in body) for threads, body in kernels]
 
 
 @on_each
-def test_schedules_that_bind_loops(target):
+def test_schedules_that_bind_loops(target, rng):
     a, b = rng.integers(-9, 9, (2, 45, 70)).astype(np.float32)
 
     s = ng.kernel(transpose, target=target).schedule()

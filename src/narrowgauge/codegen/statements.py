@@ -235,8 +235,7 @@ class Body(Expressions):
         self.mask, last = outer, f.label
         f.branch(f.binary("and", is_before_the_end(following), f.any(going)), head, after)
         if how := self.unrolling(loop):
-            hint = f.module.node(f'!{{!"llvm.loop.unroll.{how}"}}')
-            f.annotate(f", !llvm.loop {f.module.node(f'distinct !{{!self, {hint}}}')}")
+            f.unroll(how)
         f.start(after)
         return [f.phi([(a, before), (b, last)]) for a, b in zip(inits, updates, strict=True)]
 

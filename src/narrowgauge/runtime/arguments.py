@@ -98,7 +98,9 @@ def _from_dlpack(tensor: Any) -> np.ndarray:
     torch = sys.modules.get("torch")
     try:
         if tensor.__dlpack_device__()[0] not in _DLPACK_CPU:
-            raise TargetError("it is not in the memory of the CPU or of a CUDA GPU; move it there")
+            raise TargetError(
+                "it is not in the memory of the CPU or of a GPU that we drive; move it there"
+            )
         if (
             torch and getattr(tensor, "dtype", None) is torch.bfloat16
         ):  # which NumPy's DLPack does not know

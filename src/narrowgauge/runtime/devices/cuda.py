@@ -1,124 +1,87 @@
 """An NVIDIA GPU, through the driver's Python bindings."""
 
-import ctypes
-import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 from ...codegen import abi
 from ...codegen.machine import to_assembly
-from ...errors import TargetError, needs
 from ...target import Target
-from . import launches
+from .bindings import POOL_BYTES, BoundGpu, Driver
+from .launches import DLPACK_CUDA, Functions
 
-_API_VERSION, _DLPACK_CUDA = 12000, 2
-_POOL_BYTES = 1 << 28  # of scratch memory that is kept between calls
+_API_VERSION = 12000
+
+_cuda = Driver(
+    title="NVIDIA's driver",
+    module="cuda.bindings.driver",
+    extra="cuda",
+    remedy="install it, as with: apt install nvidia-open",
+    codes="CUresult",
+    native=Functions(
+        launch="cuLaunchKernel",
+        wait="cuStreamSynchronize",
+        allocate="cuMemAllocFromPoolAsync",
+        free="cuMemFreeAsync",
+        fill="cuMemsetD8Async",
+        get_current="cuCtxGetCurrent",
+        set_current="cuCtxSetCurrent",
+    ),
+    load="cuModuleLoadData",
+    find_kernel="cuModuleGetFunction",
+    unload="cuModuleUnload",
+    allocate="cuMemAlloc",
+    free="cuMemFree",
+    copy="cuMemcpyAsync",
+    wait_for_all="cuCtxSynchronize",
+)
 
 
-def _ask(name: str, *args: Any) -> Any:
-    """Calls the driver, and gives its answer if it has one."""
-    try:
-        code, *answers = getattr(_driver(), name)(*args)
-    except RuntimeError as error:
-        raise TargetError(f"NVIDIA's driver cannot be loaded: {error}") from None
-    if code:
-        raise _error(int(code))
-    return answers[0] if answers else None
-
-
-@cache
-def _driver() -> Any:
-    return needs("cuda.bindings.driver", "cuda")
-
-
-def _error(code: int) -> Exception:
-    name = _driver().CUresult(code).name
-    if name == "CUDA_ERROR_OUT_OF_MEMORY":
-        return TargetError("the GPU has too little free memory")
-    return TargetError(f"NVIDIA's driver answered {name}")
-
-
-class Gpu:
+class Gpu(BoundGpu):
     """Works in the device's primary context, which torch and CuPy use too."""
 
     def __init__(self, ordinal: int) -> None:
-        driver = _driver()
-        _ask("cuInit", 0)
-        self.context = _ask("cuDevicePrimaryCtxRetain", _ask("cuDeviceGet", ordinal))
-        pool = driver.CUmemPoolProps()
-        pool.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        pool.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        pool.location.id = ordinal
-        threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        with self.current():
-            pool = _ask("cuMemPoolCreate", pool)
-            _ask("cuMemPoolSetAttribute", pool, threshold, driver.cuuint64_t(_POOL_BYTES))
-            board = _ask("cuMemHostAlloc", abi.BOARD_WORDS * 8, driver.CU_MEMHOSTALLOC_DEVICEMAP)
-            _ask(
-                "cuMemsetD8",
-                lock := _ask("cuMemAlloc", abi.LOCK_WORDS * 8),
-                0xFF,
-                abi.LOCK_WORDS * 8,
-            )
-            _ask("cuStreamSynchronize", 0)
-        functions = (
-            _ask("cuGetProcAddress", f.encode(), _API_VERSION, 0) for f in launches.FUNCTIONS
-        )
-        words = (*functions, self.context, pool, board, lock, ordinal, _DLPACK_CUDA)
-        self.record = (ctypes.c_int64 * launches.WORDS)(*map(int, words))
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        _ask("cuCtxPushCurrent", self.context)
-        try:
-            yield
-        finally:
-            _ask("cuCtxPopCurrent")
-
-    def _ask(self, name: str, *args: Any) -> Any:
-        with self.current():
-            return _ask(name, *args)
+        _cuda("cuInit", 0)
+        super().__init__(_cuda, _cuda("cuDevicePrimaryCtxRetain", _cuda("cuDeviceGet", ordinal)))
+        api = _cuda.bindings
+        wanted = api.CUmemPoolProps()
+        wanted.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        wanted.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        wanted.location.id = ordinal
+        pool = self.ask("cuMemPoolCreate", wanted)
+        threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        self.ask("cuMemPoolSetAttribute", pool, threshold, api.cuuint64_t(POOL_BYTES))
+        board = self.ask("cuMemHostAlloc", abi.BOARD_WORDS * 8, api.CU_MEMHOSTALLOC_DEVICEMAP)
+        functions = (_cuda("cuGetProcAddress", f.encode(), _API_VERSION, 0) for f in _cuda.native)
+        self.make_record(functions, pool, board, ordinal, DLPACK_CUDA)
 
     def image(self, code: str, target: Target) -> bytes:
         return to_assembly(code, target).encode() + b"\0"
 
-    def load(self, image: bytes, count: int, owner: object) -> list[int]:
-        module = self._ask("cuModuleLoadData", image)
-        weakref.finalize(owner, self._unload, module).atexit = False
-        return [
-            int(self._ask("cuModuleGetFunction", module, b"kernel%d" % n)) for n in range(count)
-        ]
-
-    def _unload(self, module: Any) -> None:
-        self.wait()
-        self._ask("cuModuleUnload", module)
-
-    def allocate(self, size: int, owner: object) -> int:
-        address = self._ask("cuMemAlloc", max(size, 1))
-        weakref.finalize(owner, self._ask, "cuMemFree", address).atexit = False
-        return int(address)
-
-    def clear(self, address: int, size: int, stream: int) -> None:
-        self._ask("cuMemsetD8Async", address, 0, size, stream)
-
-    def upload(self, destination: int, source: int, size: int, stream: int) -> None:
-        if size:
-            self._ask("cuMemcpyAsync", destination, source, size, stream)
-            self.wait(stream)
-
-    download = upload  # the driver knows each address's memory
-    error = staticmethod(_error)
-
-    def wait(self, stream: int | None = None) -> None:
-        self._ask("cuCtxSynchronize") if stream is None else self._ask(
-            "cuStreamSynchronize", stream
-        )
-
 
 def ordinal_of(address: int) -> int:
     """The number of the device that has this memory."""
-    _ask("cuInit", 0)
-    attribute = _driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return int(_ask("cuPointerGetAttribute", attribute, address))
+    _cuda("cuInit", 0)
+    attribute = _cuda.bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(_cuda("cuPointerGetAttribute", attribute, address))
+
+
+def found() -> list[dict[str, Any]]:
+    """Facts about each device, by ordinal."""
+    _cuda("cuInit", 0)
+    return [_facts(_cuda("cuDeviceGet", ordinal)) for ordinal in range(_cuda("cuDeviceGetCount"))]
+
+
+def _facts(device: Any) -> dict[str, Any]:
+    def its(name: str) -> int:
+        attribute = _cuda.bindings.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        return _cuda("cuDeviceGetAttribute", attribute, device)
+
+    return {
+        "name": _cuda("cuDeviceGetName", 256, device).split(b"\0")[0].decode(),
+        "memory bytes": _cuda("cuDeviceTotalMem", device),
+        "architecture": f"sm_{its('COMPUTE_CAPABILITY_MAJOR')}{its('COMPUTE_CAPABILITY_MINOR')}",
+        "multiprocessors": its("MULTIPROCESSOR_COUNT"),
+        "threads in a warp": its("WARP_SIZE"),
+        "threads in a block": its("MAX_THREADS_PER_BLOCK"),
+        "blocks in a grid": its("MAX_GRID_DIM_X"),
+        "shared bytes in a block": its("MAX_SHARED_MEMORY_PER_BLOCK"),
+    }

@@ -3,23 +3,29 @@
 It calls through a *record* of the device, whose functions are CUDA's or take what those take.
 """
 
+from typing import NamedTuple
+
 from ...codegen import abi
 from ...codegen.text import Module
 from ..words import Code, Value, Word, define
 
-# The words of a record: these functions, and then the rest.
-FUNCTIONS = (
-    "cuLaunchKernel",
-    "cuStreamSynchronize",
-    "cuMemAllocFromPoolAsync",
-    "cuMemFreeAsync",
-    "cuMemsetD8Async",
-    "cuCtxPushCurrent",
-    "cuCtxPopCurrent",
-)
-_LAUNCH, _WAIT, _ALLOCATE, _FREE, _FILL, _PUSH, _POP = range(7)
+
+class Functions(NamedTuple):
+    """The first words of a record, by a driver's names for them."""
+
+    launch: str  # as cuLaunchKernel
+    wait: str  # cuStreamSynchronize
+    allocate: str  # cuMemAllocFromPoolAsync
+    free: str  # cuMemFreeAsync
+    fill: str  # cuMemsetD8Async
+    get_current: str  # cuCtxGetCurrent
+    set_current: str  # cuCtxSetCurrent
+
+
+_LAUNCH, _WAIT, _ALLOCATE, _FREE, _FILL, _GET_CURRENT, _SET_CURRENT = range(7)
 CONTEXT, POOL, BOARD, LOCK, ORDINAL = range(7, 12)
 MEMORY = 12  # DLPack's number for the device's kind, or -1 if no tensor can be on it
+DLPACK_CUDA, DLPACK_ROCM = 2, 10
 _MUTEX = 13
 WORDS = _MUTEX + 8
 RUN = "ng_run_on_device"
@@ -44,10 +50,19 @@ def _refused(c: Code, outcome: Word, code: Word) -> Word:
 
 
 def _run(c: Code, inputs: Word, outcome: Word, run: Word) -> Word:
-    status = _refused(c, outcome, _driver(c, outcome, _PUSH, outcome[abi.DEVICE][CONTEXT]))
-    c.give(status, when=status)
+    ours, callers = outcome[abi.DEVICE][CONTEXT], c.stack(1)
+    callers[0] = 0  # HIP's answer has only 32 bits
+
+    def ask(function: int, argument: Word) -> None:
+        status = _refused(c, outcome, _driver(c, outcome, function, argument))
+        c.give(status, when=status)
+
+    ask(_GET_CURRENT, callers)
+    with c.when(is_other := callers[0].is_not(ours)):
+        ask(_SET_CURRENT, ours)
     status = c.call(run, inputs, outcome)
-    _driver(c, outcome, _POP, c.stack(1))
+    with c.when(is_other):
+        _driver(c, outcome, _SET_CURRENT, callers[0])
     return status
 
 
