@@ -3,10 +3,11 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
-from ...ir.expr import Const, Expr, Op, wrapped
-from ...ir.stmt import Alloc, Buffer, Load, Program, Store
+from ...ir.expr import Const, Expr, Op, nodes, wrapped
+from ...ir.stmt import Alloc, Buffer, Load, Program, Stmt, Store
 from ...ir.types import BOOL, FLOAT32, INT64, Type, integer
 from ...ir.walk import written_regions
 from ...target import Target
@@ -14,67 +15,34 @@ from ..conversions import constant
 from . import manifest
 from .host import DeviceKernel
 from .manifest import Manifest, with_manifests
+from .opencl_library import OFFSET, STRICT, Library
+from .runs import Run, runs_in
 from .structured import Structured
 
-# Lines by which the runtime knows what a program asks of a device
-FLOAT64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable"
-LONG_ATOMICS = "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable"
-STRICT = "#pragma OPENCL FP_CONTRACT OFF"
-
 _PARAMETER_BYTES = 1024  # what every device takes
-_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "udiv": "/", "shl": "<<", "shr": ">>"}
 _SIGNS |= {"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "=="}
 _FUNCTIONS = {"roundeven": "rint", "bit_count": "popcount", "mulhi": "mul_hi"}
-
-_HALVES = {
-    "from_float16": """float from_float16(ushort bits) {
-  return vload_half(0, (const half *)&bits);
-}""",
-    "to_float16": """ushort to_float16(float x) {
-  ushort bits;
-  vstore_half_rte(x, 0, (half *)&bits);
-  return bits;
-}""",
-    "from_bfloat16": """float from_bfloat16(ushort bits) {
-  return as_float((uint)bits << 16);
-}""",
-    "to_bfloat16": """ushort to_bfloat16(float x) {
-  uint bits = as_uint(x);
-  return (x != x ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-}""",
-}
-
-# The bodies of atomic additions of `term` at `place`. A swap fails only if another has succeeded.
-_ADD_BY_SWAPPING = """
-  volatile {space} {word} *word = (volatile {space} {word} *){start};
-  for ({word} seen = *word, old = ~seen; seen != old;) {{
-    old = seen;
-    {word} sum = {sum};
-    if (sum != old) seen = {swap}(word, old, sum);
-  }}"""
-_SHIFT = """
-  uint byte = (size_t)place & 3, shift = 8 * byte, mask = {mask}u << shift;"""
-_ADD_IN_HALVES = """
-  volatile {space} uint *halves = (volatile {space} uint *)place;
-  uint low = (uint)term, high = (uint)((ulong)term >> 32);
-  high += atomic_add(halves, low) > ~low;
-  if (high) atomic_add(halves + 1, high);"""
 
 
 def emit_kernels(
     kernels: Sequence[DeviceKernel], program: Program, target: Target, strict: bool
 ) -> str:
-    preamble = {STRICT: None} if strict else {}  # an ordered set
-    bodies = [_Kernel(kernel, program.hopeful, strict, preamble) for kernel in kernels]
-    functions = [body.function(f"kernel{number}") for number, body in enumerate(bodies)]
-    first = sorted(preamble, key=lambda text: not text.startswith("#"))
-    return with_manifests("\n\n".join((*first, *functions)) + "\n", [b.manifest for b in bodies])
+    library = Library()
+    if strict:
+        library.include(STRICT)
+    bodies = [_Kernel(kernel, program.hopeful, strict, library) for kernel in kernels]
+    functions = "\n".join(body.function(f"kernel{n}") for n, body in enumerate(bodies))
+    return with_manifests(f"{library}{functions}", [body.manifest for body in bodies])
 
 
 def is_by_value(about: Manifest) -> bool:
     """Whether a kernel's record fits among its parameters. If not, it comes in a buffer."""
     return 8 * (about.words + len(about.buffers) + 1) <= _PARAMETER_BYTES
+
+
+def _is_a_term(e: Expr) -> TypeGuard[Op]:
+    return isinstance(e, Op) and e.tag == "offset"
 
 
 def _stored(dtype: Type) -> Type:
@@ -84,25 +52,24 @@ def _stored(dtype: Type) -> Type:
 class _Kernel(Structured):
     limb_bits = 64
 
-    def __init__(
-        self, kernel: DeviceKernel, hopeful: bool, strict: bool, preamble: dict[str, None]
-    ) -> None:
+    def __init__(self, kernel: DeviceKernel, hopeful: bool, strict: bool, library: Library) -> None:
         super().__init__(kernel, hopeful)
-        self.strict, self.preamble = strict, preamble
+        self.strict, self.library, self.spelled = strict, library, library.spelled
         self.pointers: dict[Buffer, tuple[str, str]] = {}  # each one's name and address space
+        self.runs: dict[Stmt, Run] = {}
         # C assumes that elements of different types never overlap, unless they are moved as bytes.
         dtypes = Counter(region for region, _ in {(b.region, b.dtype) for b in self.places})
         self.as_bytes = {b for b in self.places if b.unit < b.dtype.size or dtypes[b.region] > 1}
 
     def function(self, name: str) -> str:
         record = f"Record{self.kernel.words}"
-        self.preamble[f"typedef struct {{ uint words[{2 * self.kernel.words}]; }} {record};"] = None
+        self.library.include(f"typedef struct {{ uint words[{2 * self.kernel.words}]; }} {record};")
         parameters = [f"{record} record" if is_by_value(self.manifest) else "global uint *record"]
         parameters += map(self.parameter, self.places)
         parameters += ["global uint *report"] * self.manifest.reports
         self.perform()
         size = f"__attribute__((reqd_work_group_size({self.kernel.threads}, 1, 1)))"
-        return f"kernel {size}\nvoid {name}({', '.join(parameters)}) {{\n{self.body}\n}}"
+        return f"kernel {size}\nvoid {name}({', '.join(parameters)}) {{\n{self.body}\n}}\n"
 
     def parameter(self, buffer: Buffer) -> str:
         """A pointer to all of the memory that the buffer lies in."""
@@ -119,15 +86,6 @@ class _Kernel(Structured):
         return f"{const}global uchar *{'restrict ' * is_restricted}{memory}"
 
     # Values
-
-    def spelled(self, type: Type) -> str:
-        """16-bit floats are only ever moved and converted, so they travel as their bits."""
-        if type == BOOL:
-            return "bool"
-        if type.is_float and type.bits == 64:
-            self.preamble[FLOAT64] = None
-            return "double"
-        return "float" if type == FLOAT32 else "u" * (not type.signed) + _INTEGERS[type.bits]
 
     def declaration(self, name: str, type: Type, value: str | None) -> str:
         return f"{self.spelled(type)} {name}{'' if value is None else f' = {value}'};"
@@ -190,9 +148,7 @@ class _Kernel(Structured):
 
     def converted(self, x: str, old: Type, new: Type) -> str:
         if old.is_float and new.is_float and 16 in (old.bits, new.bits):
-            function = f"from_{old}" if new == FLOAT32 else f"to_{new}"
-            self.preamble[_HALVES[function]] = None
-            return f"{function}({x})"
+            return f"{self.library.converter(old, new)}({x})"
         # A plain cast is undefined for a float that does not fit.
         name = self.spelled(new)
         return f"convert_{name}({x})" if old.is_float and new.is_int else f"({name}){x}"
@@ -212,8 +168,29 @@ class _Kernel(Structured):
 
     # Memory
 
+    def sequence(self, stmts: Sequence[Stmt], finish: Callable[[], None] | None = None) -> None:
+        runs = runs_in(stmts).items()
+        self.runs |= {access: run for access, run in runs if run[0].buffer not in self.as_bytes}
+        super().sequence(stmts, finish)
+
     def offset(self, e: Expr) -> str:
+        """A part of an offset. If the host computed a term of it, that may have wrapped."""
+        is_narrow = _is_a_term(e) and e.type.bits < 64
+        if is_narrow and not any(
+            each in self.kernel.passed for each in filter(_is_a_term, nodes(e))
+        ):
+            return self.term(e)
         return self.get(e)
+
+    def term(self, e: Expr) -> str:
+        if not _is_a_term(e):
+            return self.get(e)
+        if (e, INT64) not in self.known:
+            self.library.include(OFFSET)
+            a, b = map(self.term, e.args)
+            step = f"OFFSET({self.spelled(e.type)}, {a}, {_SIGNS[e.name]}, {b})"
+            self.known[e, INT64] = self.let(INT64, step)
+        return self.known[e, INT64]
 
     def index(self, access: Load | Store) -> str:
         """The parts of an offset meet in 64 bits, where they may wrap around the address space."""
@@ -224,44 +201,41 @@ class _Kernel(Structured):
         total = " + ".join(f"(ulong){part}" for part in parts)
         return f"(long)({total})" + f" * {scale}" * (scale > 1)
 
+    def vector(self, run: Run) -> tuple[str, str]:
+        """A run's type, and its place."""
+        (array, space), dtype = self.pointers[run[0].buffer], _stored(run[0].buffer.dtype)
+        type = f"{self.spelled(dtype)}{len(run)}"
+        return type, f"*({space} {type} *)({array} + {self.index(run[0])})"
+
     def load(self, load: Load) -> list[str]:
-        (array, _), dtype, at = self.pointers[load.buffer], load.buffer.dtype, self.index(load)
-        if load.buffer in self.as_bytes and dtype.size > 1:
-            return [f"as_{self.spelled(dtype)}(vload{dtype.size}(0, {array} + {at}))"]
-        return [f"{array}[{at}]" + " != 0" * (dtype == BOOL)]
+        (array, _), dtype = self.pointers[load.buffer], load.buffer.dtype
+        if run := self.runs.get(load):
+            if load is run[0]:
+                (type, place), self.known[run] = self.vector(run), self.name()
+                self.line(f"{type} {self.known[run]} = {place};")
+            value = f"{self.known[run]}.s{run.index(load):x}"
+        elif load.buffer in self.as_bytes and dtype.size > 1:
+            value = f"as_{self.spelled(dtype)}(vload{dtype.size}(0, {array} + {self.index(load)}))"
+        else:
+            value = f"{array}[{self.index(load)}]"
+        return [value + " != 0" * (dtype == BOOL)]
 
     def store(self, store: Store) -> None:
         (array, space), dtype = self.pointers[store.buffer], store.buffer.dtype
+        if run := self.runs.get(store):
+            if store is run[-1]:
+                (type, place), item = self.vector(run), self.spelled(_stored(dtype))
+                values = [f"({item}){self.get(s.value)}" for s in run if isinstance(s, Store)]
+                self.line(f"{place} = ({type})({', '.join(values)});")
+            return
         value, at, size = self.get(store.value), self.index(store), dtype.size
         if store.adds:
             place = f"({space} {self.spelled(dtype)} *)({array} + {at})"
-            self.line(f"{self.adder(dtype, space)}({place}, {value});")
+            self.line(f"{self.library.adder(dtype, space)}({place}, {value});")
         elif store.buffer in self.as_bytes and size > 1:
             self.line(f"vstore{size}(as_uchar{size}({value}), 0, {array} + {at});")
         else:
             self.line(f"{array}[{at}] = {value};")
-
-    def adder(self, dtype: Type, space: str) -> str:
-        """A function that adds atomically. Only float64 needs more than 32-bit atomics."""
-        name = self.spelled(dtype)
-        fields = {"space": space, "word": "uint", "start": "place", "swap": "atomic_cmpxchg"}
-        if dtype.is_float:
-            if dtype.bits == 64:
-                self.preamble[LONG_ATOMICS] = None
-                fields |= {"word": "ulong", "swap": "atom_cmpxchg"}
-            fields["sum"] = f"as_{fields['word']}(as_{name}(old) + term)"
-            body = _ADD_BY_SWAPPING.format(**fields)
-        elif dtype.bits < 32:  # within the word that it is part of
-            fields["start"] = f"(({space} uchar *)place - byte)"
-            fields["sum"] = "(old & ~mask) | ((old + ((uint)term << shift)) & mask)"
-            body = _SHIFT.format(mask=(1 << dtype.bits) - 1) + _ADD_BY_SWAPPING.format(**fields)
-        elif dtype.bits == 64:
-            body = _ADD_IN_HALVES.format(**fields)
-        else:
-            return "atomic_add"
-        function = f"add_to_{space}_{name}"
-        self.preamble[f"void {function}({space} {name} *place, {name} term) {{{body}\n}}"] = None
-        return function
 
     def allocate(self, alloc: Alloc, is_shared: bool) -> None:
         assert alloc.constant_bytes is not None

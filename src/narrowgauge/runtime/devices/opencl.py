@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...codegen.gpu import opencl as source
 from ...codegen.gpu.manifest import Manifest
+from ...codegen.gpu.opencl import is_by_value
+from ...codegen.gpu.opencl_library import FLOAT64, LONG_ATOMICS, STRICT
 from ...errors import TargetError, needs
 from .callbacks import CallbackDevice
 
@@ -66,7 +67,7 @@ def _limits(device: Any) -> dict[str, Any]:
 class _Kernel(NamedTuple):
     function: Any
     threads: int
-    is_by_value: bool
+    takes_words: bool  # its record, as they are
 
 
 class Gpu(CallbackDevice[Any, _Kernel]):
@@ -129,30 +130,32 @@ class Gpu(CallbackDevice[Any, _Kernel]):
 
     def compile(self, code: str, manifests: Sequence[Manifest]) -> list[_Kernel]:
         for line, limit, remedy in (
-            (source.FLOAT64, "float64", "use float32 arrays, and np.float32 for other floats"),
-            (source.LONG_ATOMICS, "64-bit atomics", "add into an array of float32"),
-            (source.STRICT, "IEEE float32", "it cannot be `strict`"),
+            (FLOAT64, "float64", "use float32 arrays, and np.float32 for other floats"),
+            (LONG_ATOMICS, "64-bit atomics", "add into an array of float32"),
+            (STRICT, "IEEE float32", "it cannot be `strict`"),
         ):
             if line in code and not self.limits[limit]:
                 raise TargetError(
                     f"the kernel needs {limit}, which {self.limits['name']} lacks; {remedy}"
                 )
         options = ["-cl-std=CL1.2", "-w"]
+        if self.device.type & self.cl.device_type.CPU:
+            options.append("-DPROCESSOR")
         if self.device.single_fp_config & self.cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with self._asking():
             program = self.cl.Program(self.context, code).build(options)
             return [
-                _Kernel(self.cl.Kernel(program, f"kernel{n}"), m.threads, source.is_by_value(m))
+                _Kernel(self.cl.Kernel(program, f"kernel{n}"), m.threads, is_by_value(m))
                 for n, m in enumerate(manifests)
             ]
 
     def launch(
         self, kernel: _Kernel, blocks: int, record: np.ndarray, buffers: Sequence[Any], report: Any
     ) -> None:
-        function, threads, is_by_value = kernel
+        function, threads, takes_words = kernel
         copied = self.cl.mem_flags.COPY_HOST_PTR
-        first = record if is_by_value else self._buffer(record.nbytes, copied, record)
+        first = record if takes_words else self._buffer(record.nbytes, copied, record)
         with self._asking():
             for at, value in enumerate((first, *buffers, *[report] * (report is not None))):
                 function.set_arg(at, value)
