@@ -1,5 +1,6 @@
 """Arrays in a GPU's memory, and the copying of host arrays there and back."""
 
+import importlib
 import math
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from ...ir.signature import dtype_of, numpy_dtype, plain_array
 from ...ir.types import BFLOAT16
 from ...target import Target, find_target
 from . import Device, Where, borrows
-from .cuda import ordinal_of
+from .launches import DLPACK_ROCM
 
 _ALIGNMENT = 256
 _DEFAULT_STREAMS = {None: 0, 1: 0}  # as the CUDA array interface numbers them
@@ -89,7 +90,7 @@ def as_placed(value: Any) -> Placed | None:
         placed = value._placed.view()
         placed.where = value._where
         return placed
-    if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
+    if (interface := _interface(value)) is None:
         return None
     if interface.get("mask") is not None:
         raise TypeError("a mask would be ignored; pass the data and the mask apart")
@@ -99,11 +100,30 @@ def as_placed(value: Any) -> Placed | None:
         dtype = numpy_dtype(BFLOAT16)
     layout = interface["shape"], numpy_dtype(dtype_of(dtype)), interface.get("strides")
     placed = _Memory(value).array(address, *layout, is_locked).view(Placed)
-    ordinal = ordinal_of(address) if placed.size else 0
+    is_amd = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_ROCM
+    driver = importlib.import_module(".hip" if is_amd else ".cuda", __package__)
+    ordinal = driver.ordinal_of(address) if placed.size else 0
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         ordinal, stream = value.device.index, torch.cuda.current_stream(value.device).cuda_stream
-    placed.where, placed.stream = Where(find_target("cuda"), ordinal), stream
+    placed.where, placed.stream = (
+        Where(find_target("amdgpu" if is_amd else "cuda"), ordinal),
+        stream,
+    )
     return placed
+
+
+def _interface(value: Any) -> dict[str, Any] | None:
+    """The CUDA array interface. On ROCm, torch has it too, but CuPy does not."""
+    cupy = sys.modules.get("cupy")
+    if not (cupy and isinstance(value, cupy.ndarray) and cupy.cuda.runtime.is_hip):
+        return getattr(value, "__cuda_array_interface__", None)
+    return {
+        "data": (value.data.ptr, False),
+        "typestr": value.dtype.str,
+        "shape": value.shape,
+        "strides": value.strides,
+        "stream": cupy.cuda.get_current_stream(value.device.id).ptr,
+    }
 
 
 def new_array(
