@@ -72,7 +72,7 @@ def found() -> list[dict[str, Any]]:
 
 def _facts(device: Any) -> dict[str, Any]:
     def its(name: str) -> int:
-        attribute = _cuda.bindings.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        attribute = getattr(_cuda.bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return _cuda("cuDeviceGetAttribute", attribute, device)
 
     return {
