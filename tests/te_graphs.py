@@ -204,7 +204,7 @@ class Writer:
             term = both("f[{}]", 1.0, self.subscript(self.arrays[0].shape[0], inner, 0))
         else:
             term = value(inner, depth)
-        # A reduction that ignores the innermost index is evaluated early, and may raise early.
+        # A reduction that ignores the innermost index is evaluated early, so its error comes first.
         term = both(f"({{}} + 0 * {[*scope, k][-2 if scope else -1]})", term.sample, term)
         options, init = "", ""
         if self.rng.random() < 0.3:

@@ -233,13 +233,37 @@ def test_a_nested_reduction_is_computed_once_where_it_does_not_change():
     )
     kernel(x, out := np.zeros_like(x))
     np.testing.assert_allclose(out, torch.softmax(torch.from_numpy(x), 1))
-    loops = re.findall(r"^( *)for (\w)", kernel.explain(x, out).stages["source"], re.MULTILINE)
+    loops = re.findall(r"^( *)for (\w)", kernel.explain(x, out).stages["prove"], re.MULTILINE)
     assert [(len(indent) // 4, name) for indent, name in loops] == [
         (1, "i"),
         (2, "k"),
         (2, "k"),
         (2, "j"),
     ]
+
+
+def test_a_reduction_ahead_of_an_empty_loop_is_not_evaluated():
+    a, k, r = te.placeholder((m, n), "int32"), te.reduce_axis((0, n)), te.reduce_axis((0, 2))
+    empty = np.zeros((9, 0), "int32")
+    for function in (
+        lambda i, j: a[i, n - 1] - te.sum(r < i, r),
+        lambda i, j: a[i, j] - te.max(a[i, k], k),
+        lambda i, j: te.sum(r % n, r),
+    ):
+        assert run(te.compute((m, n), function), (9, 0), a=(a, empty)).size == 0
+    last = by_rows(lambda row, k, _: te.sum(k * te.sum(row[r - 1], r), k), empty)
+    assert list(last) == [0] * 9
+
+
+def test_a_reduction_is_right_both_inside_a_loop_and_after_it():
+    r = te.reduce_axis((0, 3))
+
+    def twice(row, k, i):
+        shared = te.sum(r + i, r)
+        return te.sum(row[k] * shared, k) + shared
+
+    assert list(by_rows(twice, np.ones((2, 0), "int32"))) == [3, 6]
+    assert list(by_rows(twice, np.ones((2, 4), "int32"))) == [15, 30]
 
 
 def test_a_graph_that_shares_its_parts():

@@ -121,8 +121,9 @@ class Scope:
 
         start, stop = (integer(b, self.value(end)) for end in e.operands[:2])
         entry = state_of(self, e.inits)
-        self.hoist(_always_inside(e), {e.axis, *e.carried})
-        return tuple(map(self.loop(e.axis, start, stop, entry, iteration).__getitem__, names))
+        always = e.updates if e.where is None else [e.where]
+        scope = self.ahead(always, {e.axis, *e.carried}, start < stop)
+        return tuple(map(scope.loop(e.axis, start, stop, entry, iteration).__getitem__, names))
 
     def loop(
         self,
@@ -144,27 +145,24 @@ class Scope:
         header = Loop(counter, start, stop, Block(), site)
         return join.loop(b, header, list(entry), entry, iteration)
 
-    def hoist(self, roots: Iterable[Expr], changing: set[Variable]) -> None:
-        """Evaluates, ahead of a loop, the reductions in it that are the same in each iteration."""
-        seen: set[Expr] = set()
+    def ahead(self, roots: Iterable[Expr], changing: set[Variable], runs: ir.Expr) -> "Scope":
+        """A scope for loops, with the reductions that are the same in each iteration at hand.
 
-        def visit(e: Expr, unbound: set[Variable]) -> None:
-            if not e.has_loop or e in seen:
-                return
-            seen.add(e)
-            if e.free.isdisjoint(unbound):
-                self.value(e)
-            elif isinstance(e, Fold):
-                for operand in e.operands:
-                    visit(operand, unbound)
-                for part in _always_inside(e):
-                    visit(part, unbound | {e.axis, *e.carried})
-            else:
-                for operand in e.operands[: 1 if isinstance(e, Select) else None]:
-                    visit(operand, unbound | {e.axis} if isinstance(e, First) else unbound)
+        Those are evaluated only if `runs`, as they may raise, and so are of no use after the loops.
+        """
+        scope = self.inner({})
+        for e in _invariant_reductions(roots, changing):
+            if e not in scope.values:
+                scope.values[e] = scope._only_if(ir.op("likely", runs), e)
+        return scope
 
-        for root in roots:
-            visit(root, changing)
+    def _only_if(self, condition: ir.Expr, e: Expr) -> Value:
+        def nothing() -> Value:
+            if isinstance(e, Fold):
+                return tuple(ir.zero(var.type.value) for var in e.carried)
+            return ir.zero(e.type.value)
+
+        return join.choose(self.b, condition, lambda: self.inner({}).value(e), nothing)
 
     def stage(self, tensor: Tensor) -> None:
         view, body = self.views[tensor], tensor.body
@@ -177,7 +175,8 @@ class Scope:
                 arrays.assign(self.b, element, scope.value(body), view.buffer.name)
                 return {}
             if not all(map(is_one, tensor.shape[depth:])):
-                scope.hoist([body], {*tensor.axes[depth:]})
+                runs = ir.all_of(extent > 0 for extent in view.shape[depth:])
+                scope = scope.ahead([body], {*tensor.axes[depth:]}, runs)
             rest = partial(nest, depth + 1)
             return scope.loop(tensor.axes[depth], ir.ZERO, view.shape[depth], {}, rest)
 
@@ -185,5 +184,19 @@ class Scope:
             nest(0, self.inner({}), {})
 
 
-def _always_inside(fold: Fold) -> Sequence[Expr]:
-    return fold.updates if fold.where is None else [fold.where]
+def _invariant_reductions(roots: Iterable[Expr], changing: set[Variable]) -> Iterator[Expr]:
+    """The reductions that the roots are sure to evaluate, and that use none of `changing`."""
+    seen: set[Expr] = set()
+
+    def visit(e: Expr, unbound: set[Variable]) -> Iterator[Expr]:
+        if not e.has_loop or e in seen:
+            return
+        seen.add(e)
+        if isinstance(e, Fold | Checked) and e.free.isdisjoint(unbound):
+            yield e
+            return
+        for operand in e.operands[: 1 if isinstance(e, Select) else None]:
+            yield from visit(operand, unbound | {e.axis} if isinstance(e, First) else unbound)
+
+    for root in roots:
+        yield from visit(root, changing)
