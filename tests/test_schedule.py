@@ -285,6 +285,16 @@ def test_rfactor(target, half, two_threads):
         serves(s, dot, whole(n), whole(n), word=target.word)
 
 
+@pytest.mark.parametrize("step", ["vectorize", "rfactor"])
+def test_the_inner_half_of_a_tiled_sum_is_still_a_reduction(step):
+    s = ng.kernel(core.matmul).schedule()
+    _, j, k = s.loops("total")
+    outer, inner = s.split(k, 8)
+    s.reorder(outer, j)
+    getattr(s, step)(inner)
+    serves(s, core.matmul, whole(3, 21), whole(21, 5), whole(3, 5))
+
+
 def test_rfactor_keeps_the_first_of_equal_maxima():
     s = ng.kernel(core.row_argmax).schedule()
     outer, _ = s.split(s.loops("at")[-1], 4)
@@ -359,6 +369,11 @@ def test_a_long_float_sum_keeps_its_digits():
     assert "lose digits" in s.build().explain(ones, out).declined
     s.build()(ones, out)
     assert out.tolist() == [2**25] * 2
+    s = ng.kernel(core.column_sum).schedule()
+    j, i = s.loops("total")
+    for half in s.split(i, 2**13):  # neither is long alone
+        s.reorder(half, j)
+    assert "lose digits" in s.build().explain(ones, out).declined
 
 
 def test_a_huge_factor_takes_no_memory_or_time():
@@ -383,6 +398,20 @@ def test_a_recurrence_can_be_tiled():
     serves(s, paths, whole(11, 14))
 
 
+def test_a_test_of_the_running_value_moves_with_its_loop():
+    def capped(x, out):
+        for j in range(x.shape[1]):
+            total = 0
+            for i in range(x.shape[0]):
+                if total < 3:
+                    total += x[i, j]
+            out[j] = total
+
+    s = ng.kernel(capped).schedule()
+    s.reorder(*s.loops("total")[::-1])
+    serves(s, capped, whole(9, 20), whole(20))
+
+
 def test_a_promise_serves_a_schedule():
     def permute(x, order, out):
         for i in ng.prange(len(x)):
@@ -391,6 +420,28 @@ def test_a_promise_serves_a_schedule():
     s = ng.kernel(permute).schedule()
     s.parallel(s.split(*s.loops("out"), 4)[0])
     serves(s, permute, whole(9), np.arange(9)[::-1].copy(), whole(9))
+
+
+def test_a_promise_does_not_cover_a_variable():
+    def last(x):
+        found = 0
+        for i in ng.prange(x.shape[0]):
+            for j in ng.prange(x.shape[1]):
+                if x[i, j] > 0:
+                    found = x[i, j]
+        return found
+
+    s = ng.kernel(last).schedule()
+    with pytest.raises(ng.ScheduleError, match="needs `found`"):
+        s.reorder(*s.loops("found")[::-1])
+
+
+def test_a_tensor_stands_for_its_own_stage_among_others_of_its_name():
+    x = te.placeholder((te.var("n"),), "float32", "x")
+    first = te.compute(x.shape, lambda i: x[i] + 1)
+    second = te.compute(x.shape, lambda j: first[j] * 2)
+    s = te.kernel([x, first, second]).schedule()
+    assert [s.loops(stage)[0].name for stage in (first, second)] == ["i", "j"]
 
 
 def test_the_loops_have_their_axes_for_a_gpu():

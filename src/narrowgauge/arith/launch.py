@@ -22,13 +22,10 @@ GUARD_OPERATIONS |= {"lt", "le", "eq", "not", "and", "or", "select"}
 
 
 class Launch:
-    def __init__(
-        self, target: Target, values: dict[Expr, Any], guarded: bool = True, is_draft: bool = False
-    ) -> None:
+    def __init__(self, target: Target, values: dict[Expr, Any], guarded: bool = True) -> None:
         self.target = target
         self.values = values
         self.guarded = guarded  # if not, every wish is refused and the variant serves any launch
-        self.is_draft = is_draft  # its sizes are made up, so they are no reason to refuse a step
         self.floors: dict[Poly, int] = {}  # the guard's inequalities: polynomial >= floor
         self.conditions: list[Expr] = []  # the rest of the guard
         self.refused: list[Expr] = []
@@ -37,7 +34,7 @@ class Launch:
 
     def trial(self, guarded: bool = True) -> "Launch":
         """A copy, on which to try something out."""
-        other = Launch(self.target, self.values, self.guarded and guarded, self.is_draft)
+        other = Launch(self.target, self.values, self.guarded and guarded)
         other.floors, other.intervals = dict(self.floors), dict(self.intervals)
         other.conditions, other.refused = list(self.conditions), list(self.refused)
         return other

@@ -181,12 +181,14 @@ class _Scope:
         self.out.append(replace(loop, body=body, until=scope.expr(loop.until)))
 
     def unroll(self, loop: Loop, trips: int) -> None:
-        state = loop.inits
+        state, known = loop.inits, len(self.values)
         for step in range(trips):
             counter, carried = loop.var.fresh(), [var.fresh() for var in loop.carried]
             self.define([counter, *carried], [rewrite(loop.start + step, self.facts), *state])
             renamed = dict(zip((loop.var, *loop.carried), (counter, *carried), strict=True))
             state = self.inline(copy(loop.body, renamed))
+            while len(self.values) > known:  # no later iteration mentions this one's expressions
+                self.values.popitem()
         self.define(loop.results, state)
 
 

@@ -29,6 +29,11 @@ def remark(loop: Loop, text: str, site: Site | None = None) -> Loop:
     return replace(loop, remarks=(*loop.remarks, (site or loop.site, text)))
 
 
+def bare(loop: Loop) -> Loop:
+    """`loop` with nothing carried, for a body that hands nothing on."""
+    return replace(loop, carried=(), inits=(), results=())
+
+
 def over(
     loop: Loop,
     start: Expr,

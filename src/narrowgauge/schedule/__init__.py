@@ -14,7 +14,7 @@ from .borders import split_borders
 from .dependence import mark_independent
 from .folding import fold_storage
 from .jam import unroll_and_jam
-from .labels import Step
+from .labels import Step, kept
 from .order import collapse
 from .pack import pack
 from .plan import plan
@@ -60,6 +60,7 @@ def schedule(
     after(_in_vector_loops, split_borders)
     yield "borders", after(stream_stores, program)
     after(_in_vector_loops, vectorize)
+    program = replace(program, body=kept(program.body, False))
     yield "vectors", after(simplify)
     after(inside_out, pack)
     if any(loop.jam > 1 for loop in find(program.body.stmts, Loop)):

@@ -71,7 +71,7 @@ def _staged(program: Program, facts: Facts, spared: Collection[object] = ()) -> 
 def _by_steps(
     program: Program, facts: Facts, strict: bool, hopeful: bool, steps: Sequence[Step]
 ) -> dict[str, Program]:
-    from .steps import Setting, confirm_room, replay  # most programs never need it
+    from .steps import Setting, confirm_room, confirm_short_sums, replay  # seldom needed
 
     program = prepared(program, facts, hopeful)
     named = {arg for step in steps for arg in step.args}
@@ -80,4 +80,6 @@ def _by_steps(
         stages["hope"] = program = hope(program, facts)
     body = replay(program.body, steps, Setting.of(program, facts, strict))
     confirm_room(body, facts)
+    if not strict:
+        confirm_short_sums(body, facts)
     return stages | {"steps": replace(program, body=kept(body, False))}

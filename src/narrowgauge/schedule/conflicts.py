@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from ..arith.facts import Facts
 from ..arith.poly import Poly, slope
-from ..ir.expr import Expr, Op, Var, is_index, substitute
+from ..ir.expr import Expr, Op, Var, is_index, rewriter
 from ..ir.printer import show
 from ..ir.stmt import Alloc, Buffer, If, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find
-from .labels import ACCUMULATOR, stem
+from .labels import is_cell, stem
 
 _LONGEST_SUBSCRIPT = 40  # characters, in a message
 Path = tuple[Loop | Expr, ...]  # the loops around a statement, and the conditions, outermost first
@@ -20,6 +20,10 @@ Path = tuple[Loop | Expr, ...]  # the loops around a statement, and the conditio
 class Use(NamedTuple):
     access: Load | Store
     path: Path
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [part for part in self.path if isinstance(part, Loop)]
 
     def __str__(self) -> str:
         access = self.access
@@ -85,11 +89,11 @@ def conflict(
                 return f"`{a.buffer.name}` and `{b.buffer.name}` may overlap in memory"
             if a.buffer.tangled:
                 return f"`{a.buffer.name}` may overlap itself in memory"
-            # The promise leaves reductions aside, so an update in place is still examined.
+            # The promise leaves aside what carries over, so an update in place is still examined.
             is_update = type(a) is not type(b) and a.index == b.index
-            is_promised = leader.promised and leader.var in signs and not is_update
+            is_promised = leader.promised and not (is_cell(a.buffer) or is_update)
             if not is_promised and not pair.never_meet(ours, theirs):
-                if a.buffer.name.endswith(ACCUMULATOR):
+                if is_cell(a.buffer):
                     return f"each iteration needs `{stem(a.buffer.name)}` from the one before"
                 how = f"{ours}, and later {theirs}" if a is not b else str(ours)
                 return f"two iterations may use the same element of `{a.buffer.name}`: {how}"
@@ -107,6 +111,14 @@ class _Iterations:
         self.moving = inner | {var for loop in loops for var in loop.carried}
         self.moving |= {loop.var for loop in loops if signs.get(loop.var) != 0}
         self.at = cache(lambda path: along((*loops, *path), facts))
+
+    @cached_property
+    def twins(self) -> dict[Var, Var]:
+        return {var: var.fresh() for var in self.moving}
+
+    @cached_property
+    def twin(self) -> Callable[[Expr], Expr]:
+        return rewriter(lambda e: e, dict(self.twins.items()))
 
     def never_meet(self, ours: Use, theirs: Use) -> bool:
         pairs = list(zip(ours.access.index, theirs.access.index, strict=True))
@@ -161,11 +173,7 @@ class _Iterations:
 
     def differ(self, ours: Use, theirs: Use) -> bool:
         """Proves that some subscript is greater in one iteration than in the other."""
-        twins = {var: var.fresh() for var in self.moving}
-
-        def twin(e: Expr) -> Expr:
-            return substitute(e, twins)
-
+        twins, twin = self.twins, self.twin
         pairs = zip(ours.access.index, theirs.access.index, strict=True)
         gaps = [gap for a, b in pairs if (gap := Poly.of(twin(b)) - a).terms]
         if not gaps or any(map(_is_never_zero, gaps)):

@@ -47,9 +47,5 @@ def _fused(first: Loop, second: Loop, facts: Facts) -> Loop | None:
 
 def _is_tiled(loop: Loop) -> bool:
     """Whether its iterations share what inner sums load, which is worth more than fusing."""
-    return any(
-        len(around := [part for part in path if isinstance(part, Loop)]) > 1
-        and around[-1].carried
-        and not any(loop.var in e.free for e in load.index)
-        for load, path in uses(loop.body.stmts)
-    )
+    inner = (use for use in uses(loop.body.stmts) if len(use.loops) > 1 and use.loops[-1].carried)
+    return any(all(loop.var not in e.free for e in use.access.index) for use in inner)

@@ -2,7 +2,7 @@
 
 A loop's `asked` may hold:
 
-    keep        steps are still to come, so it must not be unrolled or dropped
+    keep        it must not be unrolled or dropped yet
     trim        a step has put a test of its counter in its body, to stand for a shorter range
     reorder     the user chose its place in the nest
     parallel, vectorize, unroll
@@ -14,10 +14,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..ir.stmt import Alloc, Block, Loop, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, Loop, Stmt, Store
 from ..ir.walk import find, map_statements, with_blocks, with_buffers
 
-ACCUMULATOR = ".acc"  # ends the name of an array that holds a variable for several iterations
+ACCUMULATOR = ".acc"
 
 
 class Step(NamedTuple):
@@ -25,6 +25,11 @@ class Step(NamedTuple):
 
     name: str
     args: tuple[Any, ...]
+
+
+def is_cell(buffer: Buffer) -> bool:
+    """Whether an array holds a variable of the source, for several iterations at once."""
+    return buffer.name.endswith(ACCUMULATOR)
 
 
 def stem(name: str) -> str:

@@ -11,8 +11,8 @@ from ..arith.positions import positions
 from ..arith.prune import prune
 from ..arith.simplify import simplify
 from ..errors import ScheduleError
-from ..ir.expr import Expr, all_of, is_index
-from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
+from ..ir.expr import Expr, all_of
+from ..ir.stmt import Alloc, Block, Check, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.walk import (
     accesses,
     blocks,
@@ -24,7 +24,7 @@ from ..ir.walk import (
     with_blocks,
     written_regions,
 )
-from .conflicts import Use, uses
+from .conflicts import Path, Use, uses
 from .cost import operations
 
 _SPARE = 12  # operations that are cheaper to repeat than an element is to store and load
@@ -49,14 +49,14 @@ class Producer(NamedTuple):
     def is_all_read(self) -> bool:
         """Whether each of its readers is sure to read every element."""
 
-        def reads_all(load: Load | Store, path: Sequence[Loop | Expr]) -> bool:
-            around = {part.var: part for part in path if isinstance(part, Loop) and part.counted}
+        def reads_all(load: Load | Store, path: Path) -> bool:
+            around = _counted(path)
             inner = bound_in(around.values())
             if len(around) < len(path) or any(x.trips.free & inner for x in around.values()):
                 return False
             tests = []
             for at, ours in zip(load.index, self.loops, strict=True):
-                if (theirs := around.pop(at, None)) is None:  # type: ignore[call-overload]
+                if (theirs := around.pop(at, None)) is None:
                     return False
                 tests.append((theirs.start <= ours.start) & (theirs.end >= ours.end))
             tests += (loop.start < loop.end for loop in around.values())
@@ -101,6 +101,10 @@ class Producer(NamedTuple):
         return Block((*before, *checks, *after.stmts), block.results)
 
 
+def _counted(path: Path) -> dict[Expr, Loop]:
+    return {part.var: part for part in path if isinstance(part, Loop) and part.counted}
+
+
 def _scratch(block: Block) -> list[str]:
     return [alloc.buffer.name for alloc in find(block.stmts, Alloc) if not alloc.returned]
 
@@ -122,13 +126,13 @@ def producer(block: Block, name: str, facts: Facts) -> Producer:
     if not everything or any(isinstance(use.access, Store) for use in everything[1:]):
         raise ScheduleError(f"`{name}` is not written by just one assignment, before it is read")
     (store, path), *readers = everything
-    around = {part.var: part for part in path if isinstance(part, Loop) and part.counted}
+    around = _counted(path)
     is_plain = path and len(around) == len(path) == len(store.index)
     if not (is_plain and isinstance(store, Store) and {*store.index} == around.keys()):
         raise ScheduleError(
             f"`{name}` is not written by one loop for each axis, with their counters as subscripts"
         )
-    nest, loops = next(iter(around.values())), tuple(around[at] for at in store.index)  # type: ignore[index]
+    nest, loops = next(iter(around.values())), tuple(around[at] for at in store.index)
     inner = bound_in([nest])
     if any(loop.carried or (loop.start.free | loop.end.free) & inner for loop in loops):
         raise ScheduleError(f"the elements of `{name}` depend on those before them")
@@ -191,28 +195,25 @@ def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()
 
 
 def _is_cheap(found: Producer) -> bool:
-    stmts, results = found.element(found.store.index)
-    repeats = sum(map(_repeats, found.readers))
-    if find(stmts, Loop):  # a reduction joins only an element-wise reader, with no other like it
-        is_alone = all(
-            find(part.body.stmts, Loop)[:1] in ([], path[at + 1 : at + 2]) and not part.carried
-            for _, (*path,) in found.readers
-            for at, part in enumerate(path)
-            if isinstance(part, Loop)
-        )
-        return repeats <= 1 and is_alone and found.is_all_read()
-    if len(stmts) <= 1 and all(is_index(e) or not e.depth for e in results) and not find(stmts, If):
-        return (
-            all(Poly.of(e).atoms <= e.free for a in accesses(stmts) for e in a.index)
-            or repeats <= _SPARE
-        )
-    bodies = [Block(stmts, results), *(block for stmt in walk(stmts) for block in blocks(stmt))]
-    return sum(operations(*body) for body in bodies) * (repeats - 1) <= _SPARE
+    element = found.element(found.store.index)
+    stmts, repeats = element.stmts, sum(map(_repeats, found.readers))
+    if find(stmts, Loop):  # a reduction joins only a reader that is element-wise
+        nests = (use.loops for use in found.readers)
+        is_plain = all(find(x[:1], Loop) == x and not any(y.carried for y in x) for x in nests)
+        return repeats <= 1 and is_plain and found.is_all_read()
+    match element:
+        case Block((Load(var, _, index),), (value,)) if value is var:
+            # A transposed or shifted view costs nothing, however often it is read.
+            if all(Poly.of(e).atoms <= e.free for e in index):
+                return True
+    bodies = [element, *(block for stmt in walk(stmts) for block in blocks(stmt))]
+    cost = sum(operations(*body) for body in bodies)
+    return not cost or cost * (repeats - 1) <= _SPARE
 
 
 def _repeats(use: Use) -> float:
     """About how often a load reads each element."""
-    loops = [part for part in use.path if isinstance(part, Loop)]
+    loops = use.loops
     spare = [loop for loop in loops if not any(loop.var in e.free for e in use.access.index)]
     for e in use.access.index:  # in `x[i + r]`, the window's loop repeats what the other reads
         bare = [loop for loop in loops if abs(Poly.of(e).terms.get((loop.var,), 0)) == 1]

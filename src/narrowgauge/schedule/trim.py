@@ -4,6 +4,7 @@ The steps keep every range a box, and put tails in tests. Here a split that chan
 undone, tests become the ends of ranges, and whole tiles get code with constant ranges.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
@@ -37,11 +38,13 @@ from .labels import is_asked
 from .streamline import streamline
 from .unflatten import unflatten
 
+_FEW_COPIES = 32
 _LARGEST_TILE = 64  # iterations; a longer loop gains nothing from a constant range
 
 
 def fit_to_cpu(block: Block, facts: Facts, hopeful: bool = False) -> Block:
     block = inside_out(map_loops(block, facts, _unbound), facts, partial(_stepped, hopeful))
+    block = map_statements(block, _rolled)
     block = _trimmed(inside_out(block, facts, _rejoined), facts)
     block = _trimmed(unflatten(simplify(block, facts), facts), facts)
     return streamline(map_loops(simplify(block, facts), facts, _whole_tiles), facts)
@@ -63,6 +66,17 @@ def _stepped(hopeful: bool, loop: Loop, facts: Facts) -> Iterable[Stmt]:
     """Iterations that cannot be unrolled side by side are unrolled one after another."""
     if loop.jam > 1 and jam_obstacle(examined(loop, facts, strict=True), hopeful):
         return [halved(loop, loop.jam, jam=1)]
+    return [loop]
+
+
+def _rolled(loop: Stmt) -> list[Stmt]:
+    """A large body is analysed once, and unrolled only after it has its threads and vectors."""
+    if isinstance(loop, Loop) and "unroll" in loop.asked and loop.jam == 1:
+        counts = [
+            Poly.of(x.trips).constant if "unroll" in x.asked else None for x in find([loop], Loop)
+        ]
+        if math.prod(count or math.inf for count in counts) > _FEW_COPIES:
+            return [replace(loop, asked=loop.asked | {"keep"})]
     return [loop]
 
 

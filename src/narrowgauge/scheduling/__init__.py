@@ -80,7 +80,7 @@ class Schedule(Generic[K]):
         For the name of a variable, those around its updates. A tensor's include its reduce axes.
         """
 
-        found = [x for x in find(self._body.stmts, Loop) if stem(_name(name)) in _computed(x)]
+        found = [x for x in find(self._body.stmts, Loop) if stem(self._name(name)) in _computed(x)]
         if not found:
             choices = ", ".join(self.computed()) or "nothing"
             raise ScheduleError(f"no loop computes `{name}`; this kernel's loops compute {choices}")
@@ -161,19 +161,21 @@ class Schedule(Generic[K]):
 
     def inline(self, name: str) -> None:
         """Computes each element of an intermediate array where it is read."""
-        self._take(Step("inline", (_name(name),)))
+        self._take(Step("inline", (self._name(name),)))
 
     def compute_at(self, name: str, loop: LoopHandle) -> None:
         """Makes each iteration of a loop compute what it reads of an intermediate array."""
-        self._take(Step("compute_at", (_name(name), _label(loop))))
+        self._take(Step("compute_at", (self._name(name), _label(loop))))
 
     def cache_read(self, name: str, loop: LoopHandle | None = None) -> str:
         """Reads an array from a copy: of what an iteration of `loop` needs, or else of it all.
 
         Gives the name of the copy.
         """
-        cache = self._unused(f"{_name(name)}.cache")
-        self._take(Step("cache_read", (_name(name), cache, None if loop is None else _label(loop))))
+        cache = self._unused(f"{self._name(name)}.cache")
+        self._take(
+            Step("cache_read", (self._name(name), cache, None if loop is None else _label(loop)))
+        )
         return cache
 
     def cache_write(self, name: str, loop: LoopHandle | None = None) -> str:
@@ -181,9 +183,9 @@ class Schedule(Generic[K]):
 
         Gives the name of the buffer.
         """
-        cache = self._unused(f"{_name(name)}.cache")
+        cache = self._unused(f"{self._name(name)}.cache")
         self._take(
-            Step("cache_write", (_name(name), cache, None if loop is None else _label(loop)))
+            Step("cache_write", (self._name(name), cache, None if loop is None else _label(loop)))
         )
         return cache
 
@@ -192,10 +194,8 @@ class Schedule(Generic[K]):
 
         Gives the name of the array of partial results.
         """
-        carried = (
-            v for x in find(self._body.stmts, Loop) if x.label == _label(loop) for v in x.carried
-        )
-        name = self._unused(f"{next((stem(var.name) for var in carried), '')}.parts")
+        carried = the_loop(self._body, _label(loop)).carried
+        name = self._unused(f"{next((stem(var.name) for var in carried), loop.name)}.parts")
         self._take(Step("rfactor", (_label(loop), name)))
         return name
 
@@ -207,6 +207,15 @@ class Schedule(Generic[K]):
         with compiling():
             self._body = replay(self._body, steps, self._setting)
         self._options = replace(self._options, steps=self._options.steps + steps)
+
+    def _name(self, array: Any) -> str:
+        """A tensor stands for the name that it has in its kernel."""
+        names = getattr(self._definition, "names", {})
+        if not isinstance(array, str) and array not in names:
+            raise TypeError(
+                f"expected the name of an array, or a tensor of this kernel, not {array!r}"
+            )
+        return names.get(array, array)
 
     def _handle(self, label: str) -> LoopHandle:
         return LoopHandle(label, the_loop(self._body, label).var.name)
@@ -243,13 +252,6 @@ def _label(loop: Any) -> str:
     if not isinstance(loop, LoopHandle):
         raise TypeError(f"expected a loop from `loops`, `split` or `fuse`, not {loop!r}")
     return loop.label
-
-
-def _name(name: Any) -> str:
-    """A tensor stands for its name."""
-    if not isinstance(name := getattr(name, "name", name), str):
-        raise TypeError(f"expected the name of an array, not {name!r}")
-    return name
 
 
 def _count(value: Any, step: str) -> int:

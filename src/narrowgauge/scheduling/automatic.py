@@ -48,9 +48,9 @@ def _steps(stages: Mapping[str, Program], s: Schedule[None]) -> Iterator[tuple[A
     # A stage whose loop has left a remark on another's has been fused into that.
     source = labelled(stages["source"].body).stmts
     scratch = {alloc.buffer for alloc in find(source, Alloc)}
-    for store, path in reversed([*uses(source)]):
-        if isinstance(store, Store) and store.buffer in scratch:
-            sites = {part.site for part in path if isinstance(part, Loop)}
+    for use in reversed([*uses(source)]):
+        if isinstance(store := use.access, Store) and store.buffer in scratch:
+            sites = {each.site for each in use.loops}
             homes = (x for x in loops if x.site not in sites and sites & dict(x.remarks).keys())
             yield from (("compute_at", store.buffer.name, loop(x.label)) for x in [*homes][:1])
     for route in (route for top in planned for route in routes(top)):

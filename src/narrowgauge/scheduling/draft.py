@@ -30,7 +30,7 @@ def draft(definition: Definition, kinds: dict[str, Kind]) -> tuple[Program, Fact
     extent = 1 << min(_MOST_ELEMENTS // max(rank, 1), _LONGEST_AXIS)
     values: dict[Expr, int] = dict.fromkeys(program.inputs, extent)
     values |= {array.address: at << _MOST_ELEMENTS + 8 for at, array in enumerate(program.arrays)}
-    facts = Facts(Launch(find_target("cpu"), values, is_draft=True))
+    facts = Facts(Launch(find_target("cpu"), values))
     arrays = tuple(replace(array, contiguous=True) for array in program.arrays)
     program = settle_layout(
         replace(program, arrays=arrays, body=labelled(program.body)), facts.launch

@@ -8,7 +8,7 @@ from types import FunctionType
 from ..errors import CompileError, ScheduleError
 from ..frontend import Definition, PythonLoops
 from ..frontend.source import Source
-from ..ir.signature import ArrayKind, Kind
+from ..ir.signature import MAX_RANK, ArrayKind, Kind
 from ..ir.types import FLOAT32, INT64, integer
 from ..runtime.arguments import Leaves
 
@@ -23,17 +23,10 @@ def guess_kinds(definition: Definition, word: int) -> dict[str, Kind]:
     if definition.declared is not None:
         return definition.declared
     assert isinstance(definition, PythonLoops)
-    ranks, kinds = _ranks(definition.function), dict[str, Kind]()
-    for name, parameter in definition.signature.parameters.items():
-        if ranks.get(name):
-            kinds[name] = ArrayKind(integer(32), ranks[name], "contiguous")
-        elif parameter.default is not inspect.Parameter.empty:
-            kinds[name] = Leaves().add(name, parameter.default)
-        else:
-            kinds[name] = INT64
     try:
+        kinds = _as_integers(definition)
         definition.translate(kinds, word, False)
-    except CompileError as error:
+    except (CompileError, TypeError) as error:
         raise ScheduleError(
             f"the source of `{definition.name}` does not show what its arguments are; give "
             f"`schedule` example arguments, with `ng.spec` for arrays. A guess led to:\n{error}"
@@ -45,6 +38,18 @@ def guess_kinds(definition: Definition, word: int) -> dict[str, Kind]:
             except CompileError:
                 continue
             kinds[name] = kind._replace(dtype=FLOAT32)
+    return kinds
+
+
+def _as_integers(definition: PythonLoops) -> dict[str, Kind]:
+    ranks, kinds = _ranks(definition.function), dict[str, Kind]()
+    for name, parameter in definition.signature.parameters.items():
+        if ranks.get(name):
+            kinds[name] = ArrayKind(integer(32), min(ranks[name], MAX_RANK), "contiguous")
+        elif parameter.default is not inspect.Parameter.empty:
+            kinds[name] = Leaves().add(name, parameter.default)
+        else:
+            kinds[name] = INT64
     return kinds
 
 
@@ -61,9 +66,12 @@ def _ranks(function: FunctionType, depth: int = 0) -> dict[str, int]:
                 ranks[name] = axes
             case ast.Attribute(array, "T"):
                 needs(array, axes)
-            case ast.Subscript(ast.Attribute(array, "shape"), key):
-                at = ast.literal_eval(key) if isinstance(key, ast.Constant | ast.UnaryOp) else 0
-                needs(array, at + 1 if at >= 0 else -at)
+            case ast.Subscript(ast.Attribute(array, "shape"), ast.Constant(int(at))):
+                needs(array, at + 1)
+            case ast.Subscript(
+                ast.Attribute(array, "shape"), ast.UnaryOp(_, ast.Constant(int(at)))
+            ):
+                needs(array, at)
             case ast.Subscript(array, key):
                 keys = key.elts if isinstance(key, ast.Tuple) else [key]
                 slices = sum(isinstance(part, ast.Slice) for part in keys)

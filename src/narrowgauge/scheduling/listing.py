@@ -38,17 +38,8 @@ class _Listing(Printer):
     def body(self, block: Block, variables: tuple[Var, ...] = (), until: Expr = FALSE) -> None:
         count, self.indent = len(self.lines), self.indent + "    "
         for at, stmt in enumerate(block.stmts):
-            rest = block.stmts[at + 1 :]
-            if isinstance(stmt, Load) and not any(
-                stmt.var in e.free
-                for place in range(len(rest))
-                if stmt.buffer.region in written_regions(rest[place : place + 1])
-                for e in (
-                    *expressions(rest[place + isinstance(rest[place], Store) :]),
-                    *block.results,
-                )
-            ):
-                self.names[stmt.var] = self.element(stmt)  # it is the same wherever it is used
+            if isinstance(stmt, Load) and _is_lasting(stmt, block._replace(stmts=block.stmts[at:])):
+                self.names[stmt.var] = self.element(stmt)
             else:
                 self.stmt(stmt)
         self.assign(variables, block.results)
@@ -90,8 +81,8 @@ class _Listing(Printer):
 
     def unfuse(self, loop: Loop) -> None:
         """Names the counters of fused loops, in the innermost loop that they need."""
-        stem_, _, _ = loop.label.rpartition(")")
-        names = [label.partition(".")[2] for label in fused_from(stem_ + ")")]
+        unsplit = loop.label[: loop.label.rfind(")") + 1]
+        names = [label.partition(".")[2] for label in fused_from(unsplit)]
         everything = list(nodes(*expressions(loop.body.stmts), *loop.body.results))
         divisions = [e for e in everything if _divided(e) and loop.var in e.free]
         inner = bound_in(loop.body.stmts)
@@ -114,6 +105,15 @@ class _Listing(Printer):
         marks = [wish + f" {n}" * (n > 1) for wish, n in counts.items() if wish in loop.asked]
         comment = ", ".join([loop.axis] * bool(loop.axis) + marks)
         return f"for {self.expr(loop.var)} in range({ends}):" + f"  # {comment}" * bool(comment)
+
+
+def _is_lasting(load: Load, rest: Block) -> bool:
+    """Whether an element still has the loaded value wherever that is used."""
+    for at, stmt in enumerate(rest.stmts):
+        if load.buffer.region in written_regions([stmt]):
+            later = rest.stmts[at + isinstance(stmt, Store) :]
+            return not any(load.var in e.free for e in (*expressions(later), *rest.results))
+    return True
 
 
 def _divided(e: Expr) -> int:

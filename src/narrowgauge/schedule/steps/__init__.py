@@ -2,26 +2,22 @@
 
 from collections.abc import Callable, Sequence
 
-from ...arith.facts import Facts
 from ...errors import ScheduleError
-from ...ir.expr import product
-from ...ir.printer import number
-from ...ir.stmt import Alloc, Block
-from ...ir.walk import find
+from ...ir.stmt import Block
 from ..labels import Step
+from .limits import confirm_room, confirm_short_sums
 from .loops import fuse, reorder, split
 from .marks import bind, confirm_marks, parallel, unroll, vectorize
 from .partial import rfactor
 from .setting import Setting
 from .stages import cache_read, cache_write, compute_at, inline
 
-__all__ = ["Setting", "confirm_room", "replay"]
+__all__ = ["Setting", "confirm_room", "confirm_short_sums", "replay"]
 
 _STEPS: list[Callable[..., Block]] = [
     split, fuse, reorder, bind, parallel, vectorize, unroll,
     inline, compute_at, cache_read, cache_write, rfactor,
 ]  # fmt: skip
-_MOST_BYTES = 1 << 32  # in an array that a step adds
 
 
 def replay(block: Block, steps: Sequence[Step], setting: Setting) -> Block:
@@ -33,15 +29,3 @@ def replay(block: Block, steps: Sequence[Step], setting: Setting) -> Block:
             raise ScheduleError(f"{name}: {error}") from None
     confirm_marks(block, setting)
     return block
-
-
-def confirm_room(block: Block, facts: Facts) -> None:
-    """A schedule must not run out of memory where the source would not."""
-    for alloc in find(block.stmts, Alloc):
-        size = product(alloc.shape) * alloc.buffer.dtype.size
-        if alloc.fault.number < 0 and not facts.proves(
-            size <= _MOST_BYTES, wish=True, any_cap=True
-        ):
-            raise ScheduleError(
-                f"`{alloc.buffer.name}` would take over {number(_MOST_BYTES)} bytes"
-            )

@@ -55,7 +55,7 @@ def footprint(
 
 class _Bounds:
     def __init__(self, use: Use, inner: set[Var], facts: Facts) -> None:
-        self.loops: dict[Expr, Loop] = {x.var: x for x in use.path if isinstance(x, Loop)}
+        self.loops: dict[Expr, Loop] = {loop.var: loop for loop in use.loops}
         self.inner, self.facts = inner, facts
 
     def of(self, e: Expr) -> Ends | None:

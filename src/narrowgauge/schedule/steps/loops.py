@@ -8,23 +8,18 @@ from ...arith.facts import Facts
 from ...arith.positions import descend, map_loops
 from ...arith.steps import counter, halved, joined, stacked
 from ...errors import ScheduleError
-from ...ir.expr import ONE, product
 from ...ir.stmt import Block, Buffer, Loop, Stmt, Store
 from ...ir.walk import accesses, find
 from ..conflicts import conflict
-from ..labels import stem
 from ..reductions import Reduction, find_reductions
 from ..registers import carry
 from .nests import labels, perfect, restored, routes
-from .setting import Setting, confirm_counted, most, the_loop
-
-_LONGEST_SUM = 1 << 14  # terms that may be added to a float one by one, without blocks
+from .setting import Setting, confirm_counted, the_loop
 
 
 def _confirm_unmarked(loop: Loop) -> None:
-    if marks := sorted(loop.asked & {"parallel", "vectorize", "unroll"}) + ["bind"] * bool(
-        loop.axis
-    ):
+    marks = sorted(loop.asked & {"parallel", "vectorize", "unroll"}) + ["bind"] * bool(loop.axis)
+    if marks:
         raise ScheduleError(f"`{marks[0]}` was applied to `{loop.var.name}`; do that afterwards")
 
 
@@ -52,16 +47,7 @@ def fuse(block: Block, setting: Setting, first: str, second: str) -> Block:
         inner = replace(inner, body=Block(tuple(body)))
         whole = joined(outer, inner, both, (both // inner.trips, both % inner.trips), facts)
         # What came before and after the inner loop may have copies of it too.
-        before, after = (
-            list(
-                map_loops(
-                    Block(tuple(part)),
-                    facts,
-                    lambda x, here: rule(x, here) if x.label == first else [x],
-                ).stmts
-            )
-            for part in (before, after)
-        )
+        before, after = ([*map_loops(Block(tuple(x)), facts, rule).stmts] for x in (before, after))
         return restored([*before, whole, *after], loop, facts)
 
     names = [the_loop(block, label).var.name for label in (first, second)]
@@ -105,20 +91,16 @@ def _permuted(
     setting.confirm_any_order(root)
     before, loops, body, after = perfect(root, present, facts, setting)
     order = [loops[present.index(label)] for label in wanted]
-    folds = _folds(body, loops[-1], setting.strict)
+    free = folds(body, loops[-1], setting.strict)
     # A dependence turns around if one loop took it forward and another, now first, takes it back.
     for outer, inner in combinations(loops, 2):
         if order.index(inner) < order.index(outer):
             same = loops[: loops.index(outer)] + order[: order.index(inner)]
             signs = {loop.var: 0 for loop in same} | {outer.var: 1, inner.var: -1}
-            if why := conflict(loops, signs, facts, body, body, folds):
-                is_float = any(buffer.dtype.is_float for buffer in _folds(body, inner, False))
-                raise ScheduleError(
-                    why
-                    + ", and `strict` keeps the order of float sums" * (is_float and setting.strict)
-                )
-    if not setting.strict:
-        _confirm_short_sums(order, body, folds, facts)
+            if why := conflict(loops, signs, facts, body, body, free):
+                if not conflict(loops, signs, facts, body, body, folds(body, inner, strict=False)):
+                    why += ", and `strict` keeps the order of float sums"
+                raise ScheduleError(why)
     for at, loop in enumerate(order):  # a promise holds only while the loops around it are fixed
         passed = [x for x in loops[: loops.index(loop)] if x not in order[:at]]
         if not all(x.promised for x in passed):
@@ -126,7 +108,7 @@ def _permuted(
     return [*before, stacked(order, Block(tuple(body))), *after]
 
 
-def _folds(body: Sequence[Stmt], model: Loop, strict: bool) -> dict[Buffer, Reduction]:
+def folds(body: Sequence[Stmt], model: Loop, strict: bool) -> dict[Buffer, Reduction]:
     """The arrays that `body` only updates, by an operation whose order does not matter."""
     found: dict[Buffer, Reduction] = {}
     for store in find(body, Store):
@@ -139,29 +121,3 @@ def _folds(body: Sequence[Stmt], model: Loop, strict: bool) -> dict[Buffer, Redu
             loop = replace(model, body=Block(tuple(stmts), (value,)), carried=(old,))
             found |= zip([buffer], find_reductions(loop), strict=False)
     return found
-
-
-def _confirm_short_sums(
-    order: list[Loop], body: Sequence[Stmt], folds: dict[Buffer, Reduction], facts: Facts
-) -> None:
-    """A float sum that is left in memory is not blocked, so a long one would lose its digits."""
-    for store in find(body, Store):
-        if (
-            store.buffer in folds
-            and store.buffer.dtype.is_float
-            and folds[store.buffer].operation == "add"
-        ):
-            moves = [any(loop.var in e.free for e in store.index) for loop in order]
-            last = max((at for at, does in enumerate(moves) if does), default=0)
-            terms = product(
-                most(x.trips, facts) or ONE
-                for x, does in zip(order[:last], moves, strict=False)
-                if not does
-            )
-            if not facts.launch.is_draft and not facts.proves(
-                terms <= _LONGEST_SUM, wish=True, any_cap=True
-            ):
-                raise ScheduleError(
-                    f"`{stem(store.buffer.name)}` would add up more than {_LONGEST_SUM} terms "
-                    "one by one, and lose digits"
-                )

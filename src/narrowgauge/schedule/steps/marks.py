@@ -11,12 +11,13 @@ from ...errors import ScheduleError
 from ...ir.stmt import SIDE_BY_SIDE, Block, Loop, Stmt
 from ...ir.walk import blocks, find
 from ..dependence import examined
-from ..labels import is_asked
+from ..labels import is_asked, is_cell
+from ..registers import promote_elements
 from ..vectors import vector_obstacle
 from .setting import Setting, confirm_counted
 
 _WIDEST_VECTOR = 64  # lanes; a longer loop takes several
-_MOST_STATEMENTS = 4096  # once unrolled
+_MOST_STATEMENTS = 1024  # once unrolled
 
 
 def _marked(loop: Loop, wish: str, **changes: Any) -> list[Stmt]:
@@ -59,7 +60,7 @@ def unroll(block: Block, setting: Setting, label: str, factor: int | None) -> Bl
 
 def confirm_marks(block: Block, setting: Setting) -> None:
     """Raises unless each loop can run as asked. A later step can spoil what an earlier one did."""
-    for loop, facts in positions(block, setting.facts):
+    for loop, facts in positions(promote_elements(block, setting.facts, is_cell), setting.facts):
         if not isinstance(loop, Loop):
             continue
         name, inner = f"`{loop.var.name}`", find(loop.body.stmts, Loop)

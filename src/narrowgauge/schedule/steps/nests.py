@@ -18,7 +18,7 @@ from ...arith.facts import Facts
 from ...arith.positions import descend
 from ...arith.prune import drop_unread, prune
 from ...arith.simplify import simplify
-from ...arith.steps import guarded, over, rebound, unguarded
+from ...arith.steps import bare, guarded, over, rebound, unguarded
 from ...errors import ScheduleError
 from ...ir.expr import ZERO, Expr, Var, all_of, by_serial
 from ...ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Site, Stmt, Store
@@ -34,7 +34,7 @@ from ...ir.walk import (
     written_regions,
 )
 from ..conflicts import conflict
-from ..labels import ACCUMULATOR, stem
+from ..labels import ACCUMULATOR, is_cell, stem
 from ..registers import promote_elements
 from .setting import Setting, confirm_counted, dtype_for, most, scratch
 
@@ -85,15 +85,17 @@ def perfect(root: Loop, wanted: list[str], facts: Facts, setting: Setting) -> Ne
 
 
 def restored(stmts: Sequence[Stmt], root: Loop, facts: Facts) -> list[Stmt]:
-    """The statements that stand for `root`, with accumulators back in registers if they can be."""
-
-    def is_cell(buffer: Buffer) -> bool:
-        return buffer.name.endswith(ACCUMULATOR)
-
-    if not any(is_cell(access.buffer) for access in accesses(stmts)):
-        return list(stmts)
+    """The statements that stand for `root`, without the cells that registers can wholly replace."""
     block = copy(Block(tuple(stmts), root.results), {})
-    return rebound(drop_unread(simplify(promote_elements(block, facts, is_cell), facts)), root)
+
+    def without(cells: set[Buffer]) -> Block:
+        return drop_unread(simplify(promote_elements(block, facts, cells.__contains__), facts))
+
+    if not (cells := {x.buffer for x in accesses(stmts) if is_cell(x.buffer)}):
+        return list(stmts)
+    plain = without(cells)
+    left = cells.intersection(x.buffer for x in accesses(plain.stmts))
+    return rebound(without(cells - left) if left else plain, root)
 
 
 def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Setting) -> Nest:
@@ -118,15 +120,11 @@ def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Sett
         before += _around(~condition, [*skipped.stmts, *stores(state, shared)])
         stmts = list(taken.stmts)
     else:
-        state, frame, inside = node.carried, _bare(node), facts.inside(node)
+        state, frame, inside = node.carried, bare(node), facts.inside(node)
         before += stores(node.inits, shared)
-        stmts = [Load(var, cells[slot], (), site) for slot, var in enumerate(node.carried)]
         if node is last:
-            tests, taken = unguarded(node)
-            stmts += (*taken.stmts, *stores(taken.results, ()))
-            body: list[Stmt] = [If(all_of(tests), Block(tuple(stmts)))] if tests else stmts
-            return Nest(before, [_bare(node)], body, after)
-        stmts += taken.stmts
+            return Nest(before, [bare(node)], _in_cells(node, cells), after)
+        stmts = [*_loads(node, cells), *taken.stmts]
 
     # A value that only passes through the next part shares its cell.
     child, at = route[1], stmts.index(route[1])
@@ -146,8 +144,23 @@ def _opened(route: Route, shared: dict[int, Buffer], facts: Facts, setting: Sett
     return nest._replace(before=before + nest.before, after=nest.after + after)
 
 
-def _bare(loop: Loop) -> Loop:
-    return replace(loop, carried=(), inits=(), results=())
+def _loads(loop: Loop, cells: dict[int, Buffer]) -> list[Stmt]:
+    return [Load(var, cells[slot], (), loop.site) for slot, var in enumerate(loop.carried)]
+
+
+def _in_cells(loop: Loop, cells: dict[int, Buffer]) -> list[Stmt]:
+    """A loop's body with what it carries in cells, as far in as that is only handed down."""
+    tests, block = unguarded(loop)
+    if all_of(tests).free & {*loop.carried}:
+        tests, block = [], loop.body
+    stores = (Store(cells[slot], (), e, loop.site) for slot, e in enumerate(block.results))
+    stmts = [*_loads(loop, cells), *block.stmts, *stores]
+    match block:
+        case Block((Loop() as inner,), results) if results and inner.counted:
+            is_handed_down = (inner.inits, inner.results) == (loop.carried, results)
+            if is_handed_down and used_in([bare(inner)]).isdisjoint(loop.carried):
+                stmts = [replace(bare(inner), body=Block(tuple(_in_cells(inner, cells))))]
+    return [If(all_of(tests), Block(tuple(stmts)))] if tests else stmts
 
 
 def _sides(route: Route) -> tuple[Block, Block, Expr]:

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ...arith.facts import Facts
-from ...arith.steps import unless_empty
+from ...arith.steps import bare, unless_empty
 from ...errors import ScheduleError
 from ...ir.stmt import Block, Loop, Stmt, Store
 from ...ir.walk import bind, find
 from ..dependence import carried_obstacle
-from ..labels import stem
+from ..labels import is_cell, stem
 from ..reductions import in_parts, starts
+from ..registers import promote_elements
 from ..threads import merged_parts
 from .loops import reorder
 from .nests import routes
@@ -18,7 +19,7 @@ from .setting import Setting, dtype_for, most, renamed, scratch, the_loop
 
 
 def rfactor(block: Block, setting: Setting, label: str, name: str) -> Block:
-    chosen = the_loop(block, label)
+    chosen, block = the_loop(block, label), promote_elements(block, setting.facts, is_cell)
     if not any(loop.carried for loop in find(block.stmts, Loop) if loop.label == label):
         raise ScheduleError(
             f"`{chosen.var.name}` keeps no running total, or has been moved outside another loop"
@@ -39,8 +40,8 @@ def rfactor(block: Block, setting: Setting, label: str, name: str) -> Block:
             for slot, value in zip(slots, loop.body.results, strict=True)
         )
         body = Block((*bind(loop.carried, starts(found, loop.inits)), *loop.body.stmts, *saves))
-        body = renamed(body, {stem(var.name) for var in whole.carried}.__contains__, name)
-        parts = replace(loop, body=body, carried=(), inits=(), results=())
+        body = renamed(body, {stem(var.name) for var in whole.carried}, name)
+        parts = replace(bare(loop), body=body)
         (merging,), results = merged_parts(loop, found, slots, loop.trips)
         assert isinstance(merging, Loop)
         merging = replace(merging, label=f"{name}.merge", asked=frozenset(["keep"]))

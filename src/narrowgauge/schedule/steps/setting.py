@@ -1,6 +1,6 @@
 """What every step needs: the rules of the variant, and ways to find and to make things."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...arith.facts import Facts
@@ -83,7 +83,7 @@ def dtype_for(var: Var, facts: Facts) -> Type:
     return dtype
 
 
-def renamed(block: Block, is_old: Callable[[str], bool], name: str) -> Block:
+def renamed(block: Block, old: set[str], name: str) -> Block:
     """Gives variables another name, so that `Schedule.loops` finds their loops under that."""
-    chosen = (var for var in bound_in(block.stmts) if var.role == "data" and is_old(stem(var.name)))
+    chosen = (var for var in bound_in(block.stmts) if var.role == "data" and stem(var.name) in old)
     return substitute_block(block, {var: var.fresh(name=name) for var in chosen})

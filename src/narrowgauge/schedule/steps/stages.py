@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...arith.facts import Facts
 from ...arith.simplify import simplify
-from ...arith.steps import counter, guarded, over
+from ...arith.steps import bare, counter, guarded, over
 from ...errors import ScheduleError
 from ...ir.expr import ZERO, Expr, Var, all_of
 from ...ir.stmt import Alloc, Block, Buffer, If, Load, Loop, Stmt, Store
@@ -17,7 +17,8 @@ from ...ir.walk import (
     map_statements,
 )
 from .. import producers
-from ..conflicts import Use, uses
+from ..conflicts import Path, Use, uses
+from ..labels import kept
 from ..producers import Producer, producer
 from ..registers import rests_on_a_check
 from .footprint import Span, footprint
@@ -42,9 +43,10 @@ def inline(block: Block, setting: Setting, name: str) -> Block:
 def compute_at(block: Block, setting: Setting, name: str, label: str) -> Block:
     found, home = producer(block, name, setting.facts), the_loop(block, label)
     buffer = found.alloc.buffer
-    for load, path in found.readers:
-        if not any(isinstance(part, Loop) and part.label == label for part in path):
-            raise ScheduleError(f"line {load.site.line} reads `{name}` outside `{home.var.name}`")
+    for use in found.readers:
+        if label not in (loop.label for loop in use.loops):
+            line = use.access.site.line
+            raise ScheduleError(f"line {line} reads `{name}` outside `{home.var.name}`")
     if buffer.shape is None:
         raise ScheduleError(f"the data decide the shape of `{name}`")
     shape = buffer.shape
@@ -57,11 +59,9 @@ def compute_at(block: Block, setting: Setting, name: str, label: str) -> Block:
         axes = {axis.var: span for axis, span in zip(found.loops, spans, strict=True)}
 
         def confined(stmt: Stmt) -> list[Stmt]:
-            return [
-                _confined(stmt, axes[stmt.var])
-                if isinstance(stmt, Loop) and stmt.var in axes
-                else stmt
-            ]
+            if isinstance(stmt, Loop) and stmt.var in axes:
+                return [_confined(stmt, axes[stmt.var])]
+            return [stmt]
 
         nest = map_statements(_redirected(Block((found.nest,)), buffer, alloc, spans), confined)
         stmts, results = _redirected(loop.body, buffer, alloc, spans)
@@ -152,18 +152,10 @@ def cache_read(block: Block, setting: Setting, name: str, cache: str, label: str
         load = Load(buffer.element(), buffer, index, site)
         stmts: tuple[Stmt, ...] = (load, Store(tile.buffer, _within(index, spans), load.var, site))
         for var, extent, span in reversed(list(zip(index, buffer.shape or (), spans, strict=True))):
-            loop = Loop(
-                var,
-                ZERO,
-                extent,
-                Block(stmts),
-                site,
-                label=f"{cache}.{var.name}",
-                asked=frozenset(["keep"]),
-            )
+            loop = Loop(var, ZERO, extent, Block(stmts), site, label=f"{cache}.{var.name}")
             stmts = (_confined(loop, span),)
         body = _redirected(scope, buffer, tile, spans)
-        return Block((tile, *stmts, *body.stmts), body.results)
+        return Block((tile, *kept(Block(stmts)).stmts, *body.stmts), body.results)
 
     return _cached(block, setting, name, label, Load, caching)
 
@@ -173,46 +165,33 @@ def cache_write(block: Block, setting: Setting, name: str, cache: str, label: st
 
     def caching(scope: Block, buffer: Buffer, spanned: Callable[[list[Use]], list[Span]]) -> Block:
         nonlocal is_exact
-        for access in accesses(scope.stmts):
-            if access.buffer.region is buffer.region and (
-                access.buffer is not buffer or buffer.tangled
-            ):
-                raise ScheduleError(f"`{name}` and `{access.buffer.name}` may overlap in memory")
+        for other in (access.buffer for access in accesses(scope.stmts)):
+            if other.region is buffer.region and (other is not buffer or buffer.tangled):
+                raise ScheduleError(f"`{name}` and `{other.name}` may overlap in memory")
         found, inner = _uses_of(buffer, scope), bound_in(scope.stmts)
         spans = spanned(found)
         tile = _tile(cache, buffer, spans, found[0].access)
-        fills, flushes = dict[object, list[Stmt]](), dict[object, list[Stmt]]()
+        fills, flushes = dict[object, Stmt](), dict[object, Stmt]()
         for access, path in found:
-            kept = _deciding(access, path, inner)
+            way = _deciding(access, path, inner)
             ours, theirs = (tile.buffer, _within(access.index, spans)), (buffer, access.index)
-            if isinstance(access, Load) or kept != path:
-                fills[access.index, kept] = _copying(access, kept, theirs, ours, f"{cache}.fill")
+            if isinstance(access, Load) or way != path:
+                fills[access.index, way] = _copying(access, way, theirs, ours, f"{cache}.fill")
             if isinstance(access, Store):
-                flushes[access.index, kept] = _copying(access, kept, ours, theirs, f"{cache}.flush")
-                is_exact &= kept == path
-        body = (
-            renamed(_redirected(scope, buffer, tile, spans), lambda old: old == name, cache)
-            if label
-            else _redirected(scope, buffer, tile, spans)
-        )
-        before, after = (
-            [stmt for each in part.values() for stmt in each] for part in (fills, flushes)
-        )
-        return Block((tile, *before, *body.stmts, *after), body.results)
+                flushes[access.index, way] = _copying(access, way, ours, theirs, f"{cache}.flush")
+                is_exact &= way == path
+        stmts, results = _redirected(scope, buffer, tile, spans)
+        return Block((tile, *fills.values(), *stmts, *flushes.values()), results)
 
     def unpromised(stmt: Stmt) -> list[Stmt]:
         is_near = isinstance(stmt, Loop) and any(x.buffer.name == cache for x in accesses([stmt]))
         return [replace(stmt, promised=False) if isinstance(stmt, Loop) and is_near else stmt]
 
-    block = _cached(block, setting, name, label, Store, caching)
-    if label is None:
-        block = renamed(block, lambda old: old == name, cache)
+    block = renamed(_cached(block, setting, name, label, Store, caching), {name}, cache)
     return block if is_exact else map_statements(block, unpromised)
 
 
-def _deciding(
-    access: Load | Store, path: Sequence[Loop | Expr], inner: set[Var]
-) -> tuple[Loop | Expr, ...]:
+def _deciding(access: Load | Store, path: Path, inner: set[Var]) -> Path:
     """The loops and conditions on a path that decide which elements an access uses."""
     needed: list[Expr] = list(access.index)
     loops = []
@@ -232,26 +211,16 @@ def _deciding(
 Element = tuple[Buffer, tuple[Expr, ...]]
 
 
-def _copying(
-    access: Load | Store, path: Sequence[Loop | Expr], source: Element, target: Element, prefix: str
-) -> list[Stmt]:
+def _copying(access: Load | Store, path: Path, source: Element, target: Element, name: str) -> Stmt:
     """Copies the elements that an access may use, as far as they are inside its array."""
     load = Load(access.buffer.element(), *source, access.site)
     block = Block((load, Store(*target, load.var, access.site)))
     ends = zip(access.index, access.buffer.shape or (), strict=True)
     for part in reversed([*path, all_of((at >= 0) & (at < extent) for at, extent in ends)]):
         if isinstance(part, Loop):
-            plain = replace(part, carried=(), inits=(), results=(), promised=False)
-            block = Block(
-                (
-                    replace(
-                        plain,
-                        body=block,
-                        label=f"{prefix}.{part.label}",
-                        asked=part.asked | {"trim"},
-                    ),
-                )
-            )
+            label, asked = f"{name}.{part.label}", part.asked | {"trim"}
+            loop = replace(bare(part), body=block, promised=False, label=label, asked=asked)
+            block = Block((loop,))
         else:
             block = Block((If(part, block),))
-    return list(copy(block, {}).stmts)
+    return copy(block, {}).stmts[0]
