@@ -22,14 +22,14 @@ from .private import privatise
 from .registers import hoist_invariants
 from .regroup import regroup
 from .stream import stream_stores
-from .streamline import outline, prove, tighten
+from .streamline import outline
 from .sums import block_sums
 from .threads import use_threads
 from .trim import fit_to_cpu
 from .vectors import vectorize
 
 Stages = Iterator[tuple[str, Program]]
-__all__ = ["Stages", "Step", "arrange", "prove", "schedule", "tighten"]
+__all__ = ["Stages", "Step", "arrange", "schedule"]
 
 
 def schedule(

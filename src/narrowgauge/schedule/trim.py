@@ -38,7 +38,7 @@ from .labels import is_asked
 from .streamline import streamline
 from .unflatten import unflatten
 
-_FEW_COPIES = 32
+_FEW_COPIES = 32  # of a body, which may be made before it is analysed
 _LARGEST_TILE = 64  # iterations; a longer loop gains nothing from a constant range
 
 
@@ -96,9 +96,8 @@ def _rejoined(outer: Loop, facts: Facts) -> Iterable[Stmt]:
         return [outer]
     # With its own tail gone, it may be the outer half of another split.
     whole = _shortened(whole, lambda test: is_launch(substitute(test, {both: ZERO})))
-    return _rejoined(
-        replace(whole, stop=rewriter(lambda e: rewrite(e, facts), {})(whole.end)), facts
-    )
+    stop = rewriter(partial(rewrite, facts=facts), {})(whole.end)
+    return _rejoined(replace(whole, stop=stop), facts)
 
 
 def _cancelled(e: Expr) -> Expr:
@@ -136,12 +135,11 @@ def _trimmed(block: Block, facts: Facts, lanes: Var | None = None) -> Block:
         (tests, body), changing = unguarded(loop), bound_in([loop])
         if not (fixed := [test for test in tests if not test.free & changing]):
             return [loop]
-        bare = replace(loop, body=body, results=fresh(loop.results))
+        rest = replace(loop, body=body, results=fresh(loop.results))
         if left := [test for test in tests if test not in fixed]:
-            bare = replace(guarded(bare, all_of(left)), asked=loop.asked)
-        return [
-            If(all_of(fixed), Block((bare,), bare.results), Block((), loop.inits), loop.results)
-        ]
+            rest = replace(guarded(rest, all_of(left)), asked=loop.asked)
+        taken = Block((rest,), rest.results)
+        return [If(all_of(fixed), taken, Block((), loop.inits), loop.results)]
 
     return map_loops(block, facts, visit)
 
@@ -183,8 +181,7 @@ def _full_size(loop: Loop) -> Const | None:
 
 def _ends(stop: Expr) -> list[Expr]:
     """The operands of a minimum."""
-    return (
-        [e for arg in stop.args for e in _ends(arg)]
-        if isinstance(stop, Op) and stop.name == "min"
-        else [stop]
-    )
+    match stop:
+        case Op("min", (a, b)):
+            return _ends(a) + _ends(b)
+    return [stop]

@@ -21,9 +21,11 @@ _MOST_STATEMENTS = 1024  # once unrolled
 
 
 def _marked(loop: Loop, wish: str, **changes: Any) -> list[Stmt]:
-    if other := sorted(loop.asked & {"vectorize", "unroll"} - {wish}) * (wish != "parallel"):
-        raise ScheduleError(f"`{other[0]}` was applied to `{loop.var.name}`; split it to have both")
-    return [replace(loop, asked=loop.asked | {wish}, **changes)]
+    if (asked := loop.asked | {wish}) >= {"vectorize", "unroll"}:
+        raise ScheduleError(
+            f"`{loop.var.name}` would be in vectors and unrolled; split it to have both"
+        )
+    return [replace(loop, asked=asked, **changes)]
 
 
 def parallel(block: Block, setting: Setting, label: str) -> Block:
