@@ -14,10 +14,10 @@ from ...target import Target
 from ..conversions import constant
 from . import manifest
 from .host import DeviceKernel
+from .level import Level
 from .manifest import Manifest, with_manifests
 from .opencl_library import OFFSET, STRICT, Library
 from .runs import Run, runs_in
-from .structured import Structured
 
 _PARAMETER_BYTES = 1024  # what every device takes
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "udiv": "/", "shl": "<<", "shr": ">>"}
@@ -49,7 +49,7 @@ def _stored(dtype: Type) -> Type:
     return integer(8, signed=False) if dtype == BOOL else dtype
 
 
-class _Kernel(Structured):
+class _Kernel(Level):
     limb_bits = 64
 
     def __init__(self, kernel: DeviceKernel, hopeful: bool, strict: bool, library: Library) -> None:
@@ -258,7 +258,7 @@ class _Kernel(Structured):
     def number(self, axis: str) -> str:
         return f"(uint)get_{'group' if axis == 'blockIdx.x' else 'local'}_id(0)"
 
-    def barrier(self, orders_arrays: bool) -> None:
+    def wait(self, orders_arrays: bool) -> None:
         is_needed = orders_arrays and any(is_written for _, is_written in self.manifest.buffers)
         self.line(f"barrier(CLK_LOCAL_MEM_FENCE{' | CLK_GLOBAL_MEM_FENCE' * is_needed});")
 
