@@ -1,4 +1,4 @@
-"""The CUDA back end computes what the CPU does: under emulation, and on a GPU if there is one."""
+"""Every GPU target that can execute here computes what the CPU does."""
 
 import math
 import re
@@ -16,7 +16,16 @@ from reference import agrees, assert_same
 import narrowgauge as ng
 from narrowgauge.runtime.devices import Where
 
-on_each = pytest.mark.parametrize("target", GPUS, ids=GPUS.get)
+on_all = pytest.mark.parametrize("target", GPUS, ids=GPUS.get)
+# Each emitter and driver once, with every mapping at hand; the rest with `-m slow`.
+on_each = pytest.mark.parametrize(
+    "target",
+    [
+        pytest.param(target, id=title, marks=() if is_quick else pytest.mark.slow)
+        for target, title in GPUS.items()
+        for is_quick in [title == "emulated" or title.endswith("eager") or title.startswith("cuda")]
+    ],
+)
 
 
 @pytest.fixture
@@ -48,7 +57,7 @@ def test_benchmark_kernels(name, target):
         assert not same_as_the_cpu(case.function, target, *case.arguments(size), rtol=1e-4)
 
 
-@on_each
+@on_all
 @pytest.mark.parametrize(
     "generator", [random_kernels, random_schedules], ids=["plain", "scheduled"]
 )
@@ -80,7 +89,7 @@ def test_a_product_that_updates_in_place(target, rng):
     assert not same_as_the_cpu(update, target, a, b, out, rtol=1e-5)
 
 
-@on_each
+@on_all
 def test_the_first_error_in_the_source_is_the_one_raised(target, rng):
     def in_place(x, y):
         for i in range(x.shape[0]):
@@ -172,7 +181,7 @@ def test_arrays_that_threads_allocate(target, rng):
     assert not same_as_the_cpu(ragged, target, np.arange(6), np.zeros(6, int))
 
 
-@on_each
+@on_all
 def test_totals(target, rng):
     def totals(x):
         total, top, at, anywhere = 0, x[0, 0], 0, False
@@ -331,10 +340,10 @@ def test_only_a_kernel_with_checks_waits_and_scratch_is_freed():
 
 
 def launches(kernel, *args):
-    """The threads in a block, and whether it has shared memory, for each launch."""
-    code = kernel.explain(*args).code
-    kernels = re.findall(r'(?:maxntid|work-group-size)"="(\d+)(.*?)\n}', code, re.DOTALL)
-    return [(int(threads), "@shared" in body) for threads, body in kernels]
+    """The threads in a block, and whether they share an array, for each launch."""
+    text = kernel.explain(*args).stages["sums"]
+    grids = re.findall(r"blockIdx\.x\((.*?)threadIdx\.x\(0, (\d+)\)", text, re.DOTALL)
+    return [(int(threads), "empty" in between) for between, threads in grids]
 
 
 @on_each
@@ -353,7 +362,7 @@ def test_schedules_that_bind_loops(target, rng):
     s.bind(column, "blockIdx.x")
     s.bind(row, "threadIdx.x")
     s.build()(a, out := np.zeros(70, np.float32))
-    assert np.array_equal(out, a.sum(0)) and launches(s.build(), a, out) == [(256, True)]
+    assert np.array_equal(out, a.sum(0)) and launches(s.build(), a, out) == [(256, False)]
 
     s = ng.kernel(transpose, target=target).schedule()
     (i, down), (j, across) = (s.split(loop, 8) for loop in s.loops("out"))
