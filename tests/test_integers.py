@@ -184,3 +184,20 @@ def test_a_sum_keeps_its_range_when_its_loop_becomes_a_nest():
     x = np.full(40, 2**32 - 1, np.uint32)
     assert agrees(repeated, x, 120, 3) is None
     assert isinstance(agrees(repeated, x, 123, 3), IndexError)
+
+
+@pytest.mark.parametrize("a", [-7, 1, 5, 2**33])
+@pytest.mark.parametrize("b", [-3, 0, 1, 11])
+def test_a_quotient_by_a_product_beside_its_digits(a, b):
+    def digits(x, a, b, out):
+        for i in range(len(x)):
+            out[i, 0], out[i, 1] = x[i] // (a * b), x[i] // a % b
+
+    def by_extents(x, table, out):
+        a, b = table.shape
+        for i in range(len(x)):
+            out[i, 0], out[i, 1] = x[i] // (a * b), x[i] // a % b
+
+    x, out = np.array([*range(-60, 60), -(2**62), 2**62]), np.zeros((122, 2), np.int64)
+    assert bool(agrees(digits, x, a, b, out)) == (b == 0)
+    assert bool(agrees(by_extents, x, np.zeros((abs(a) % 99, abs(b))), out)) == (b == 0)

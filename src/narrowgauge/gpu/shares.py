@@ -53,7 +53,8 @@ class Share:
         if find(body.stmts, Loop) or operations(*body) > _LIGHT:
             last = self._rounds(ZERO, total, 1, None, state)
             return [last], last.results
-        run = Run(loops[0], body, place) if len(loops) == 1 else None
+        is_one_each = place.facts.proves(total <= size)  # runs would leave threads idle
+        run = Run(loops[0], body, place) if len(loops) == 1 and not is_one_each else None
         length = run.length if run else 1
         is_team = isinstance(size, int)  # a whole grid has fewer threads for each element
         units, ahead = total // length, max(_AHEAD * (1 if is_team else 2) // length, 2)

@@ -4,12 +4,17 @@ from typing import Protocol
 
 from ..arith.facts import Facts
 from ..arith.poly import Poly
-from ..ir.expr import Const, Expr, Op, Var, is_launch, maximum, op, resize, select
+from ..ir.expr import Const, Expr, Op, Var, is_launch, maximum, nodes, op, resize, select
+from ..ir.stmt import Block
 from ..ir.types import FLOAT32, FLOAT64, INT, Type, integer
+from ..ir.walk import expressions
+
+Quotients = dict[tuple[Expr, Poly], tuple[Expr, Expr]]  # (x, a*b) -> (x // a, b)
 
 
 class Scope(Protocol):
     facts: Facts
+    quotients: Quotients
 
     @property
     def outermost(self) -> "Scope": ...
@@ -19,10 +24,23 @@ class Scope(Protocol):
     def once(self, name: str, value: Expr) -> Var: ...
 
 
+def computed_quotients(block: Block) -> Quotients:
+    """`x // a % b` has to compute `x // a // b`, which for b >= 0 is also `x // (a*b)`."""
+    found: Quotients = {}
+    for e in nodes(*expressions(block.stmts)):
+        match e:
+            case Op("mod", (Op("floordiv", (x, a)) as q, b)) if is_launch(a * b) and b.free:
+                found[x, Poly.of(a) * b] = q, b
+    return found
+
+
 def divide(e: Op, scope: Scope) -> Expr:
     x, d = e.args
     facts = scope.facts
     if e.name == "floordiv":
+        match scope.outermost.quotients.get((x, Poly.of(d))):
+            case q, b if facts.proves(b >= 0):
+                return scope.as_type(q // b, scope.holding(e))
         return _quotient(x, d, scope)
     type = scope.holding(e)
     if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:

@@ -32,7 +32,7 @@ from ..ir.stmt import (
     Store,
 )
 from ..ir.types import INT64, UINT64, Type, integer
-from .division import divide
+from .division import Quotients, computed_quotients, divide
 from .masks import run_of_lanes
 from .overflow import without_widening
 
@@ -48,6 +48,7 @@ def assign_widths(program: Program, facts: Facts, min_bits: int) -> Program:
         if var.type.is_int
     }
     scope = Widths(facts, min_bits, dict(inputs.items()))
+    scope.quotients = computed_quotients(program.body)
     body = scope.inner(facts.fork()).block(program.body, ())
     arrays = tuple(replace(array, address=inputs[array.address]) for array in program.arrays)
     return replace(
@@ -85,6 +86,7 @@ class Widths:
         self.partial: dict[tuple[Expr, int], Expr] = {}
         self.outermost = self
         self.prologue: dict[Expr, Let] = {}  # of the outermost scope: computed once per launch
+        self.quotients: Quotients = {}  # of the outermost scope too
 
     def inner(self, facts: Facts) -> "Widths":
         scope = Widths(facts, self.min_bits, dict(self.exact))
