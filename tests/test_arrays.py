@@ -170,3 +170,13 @@ def test_calls_keep_no_references():
     gc.collect()
     assert sys.getrefcount(x) == before and not any(ref() is not None for ref in made)
     assert halves(x, 1)[2] is x
+
+
+def test_bytes_stored_with_gaps_between():
+    def distances(a, c, out):
+        for i in range(len(out)):
+            out[i] = abs(a[i] - c[0]) + abs(a[i + 1] - c[1])
+
+    a, memory = np.arange(1000).astype("u1") % 50, np.ones(1998, "i1")
+    ng.kernel(distances)(a, np.uint8([0, 0]), memory[::2])
+    assert np.array_equal(memory[::2], a[:-1] + a[1:]) and (memory[1::2] == 1).all()

@@ -150,7 +150,10 @@ class Access:
             else:
                 name, place, mask = "store", self.base, self._run_mask(False)
                 lane_at = {at: lane for lane, at in enumerate(self.picks)}
-                value = f.shuffle(value, (lane_at.get(at, "poison") for at in range(mask.lanes)))
+                picks = (lane_at.get(at, value.lanes) for at in range(mask.lanes))
+                value = f.shuffle(value, picks, value.like("zeroinitializer"))
+                if len(lane_at) < mask.lanes:  # LLVM for x86 can loop forever if gaps are poison
+                    value = f.unary("freeze", value)
             name = f"llvm.masked.{name}.{value.suffix}.{place.suffix}"
             f.call(name, VOID, value, _unaligned(place), mask)
         f.annotate(self.aliasing)

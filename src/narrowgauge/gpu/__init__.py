@@ -18,6 +18,7 @@ from ..ir.walk import find
 from ..schedule import Stages, Step, arrange
 from ..schedule.cost import iterations, trip_estimate
 from ..schedule.dependence import mark_independent
+from ..schedule.labels import kept
 from ..schedule.order import collapse
 from ..schedule.private import map_scatters
 from ..schedule.trim import fit_to_cpu
@@ -60,7 +61,7 @@ def schedule_for_gpu(
         assert isinstance(batches, Loop)
         return [*allocs, descend(batches, here, visit)]
 
-    body = simplify(map_loops(body, facts, visit), facts)
+    body = simplify(kept(map_loops(body, facts, visit), False), facts)
     yield "threads", replace(program, body=body)
     yield "sums", replace(program, body=finish_launches(body, facts, strict))
 
