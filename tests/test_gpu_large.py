@@ -78,6 +78,21 @@ def test_a_small_view_with_large_strides(direction, kernel):
 
 
 @pytest.mark.slow
+def test_a_new_array_is_cleared_past_2_to_the_32(kernel):
+    @kernel
+    def dirty_then_clean(n):
+        total = 0
+        for turn in range(2):
+            flags = np.zeros(n, np.int8)
+            for i in range(1, 1000):
+                total += flags[n - i] + flags[i]
+                flags[n - i] = flags[i] = turn + 1
+        return total
+
+    assert dirty_then_clean(2**32 + 500) == 0
+
+
+@pytest.mark.slow
 def test_counting_past_2_to_the_31(kernel):
     assert kernel(count_true)(np.ones(3 * 2**30, bool)) == 3_221_225_472
 

@@ -39,6 +39,8 @@ def _devices() -> list[Any]:
         if device.available and device.compiler_available and device.endian_little
         if device.profile == "FULL_PROFILE" and device.opencl_c_version >= "OpenCL C 1.2"
     ]
+    if not usable:
+        raise TargetError(_NO_DRIVER)
     return sorted(usable, key=lambda device: not device.type & cl.device_type.GPU)
 
 
@@ -64,6 +66,15 @@ def _limits(device: Any) -> dict[str, Any]:
     }
 
 
+def _options(device: Any) -> list[str]:
+    cl, options = _api(), ["-cl-std=CL1.2", "-w"]
+    if device.type & cl.device_type.CPU:
+        options.append("-DPROCESSOR")
+    if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    return options
+
+
 class _Kernel(NamedTuple):
     function: Any
     threads: int
@@ -73,14 +84,12 @@ class _Kernel(NamedTuple):
 class Gpu(CallbackDevice[Any, _Kernel]):
     def __init__(self, ordinal: int) -> None:
         self.cl, devices = _api(), _devices()
-        if not devices:
-            raise TargetError(_NO_DRIVER)
         if not 0 <= ordinal < len(devices):
             raise TargetError(
                 f"there is no OpenCL device {ordinal}; the last is {len(devices) - 1}"
             )
         self.device, self.limits = devices[ordinal], _limits(devices[ordinal])
-        self.borrows = self.limits["uses host arrays"]
+        self.borrows, self.options = self.limits["uses host arrays"], _options(self.device)
         with self._asking():
             self.context = self.cl.Context([self.device])
             self.queue = self.cl.CommandQueue(self.context)
@@ -138,13 +147,8 @@ class Gpu(CallbackDevice[Any, _Kernel]):
                 raise TargetError(
                     f"the kernel needs {limit}, which {self.limits['name']} lacks; {remedy}"
                 )
-        options = ["-cl-std=CL1.2", "-w"]
-        if self.device.type & self.cl.device_type.CPU:
-            options.append("-DPROCESSOR")
-        if self.device.single_fp_config & self.cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with self._asking():
-            program = self.cl.Program(self.context, code).build(options)
+            program = self.cl.Program(self.context, code).build(self.options)
             return [
                 _Kernel(self.cl.Kernel(program, f"kernel{n}"), m.threads, is_by_value(m))
                 for n, m in enumerate(manifests)
