@@ -1,5 +1,6 @@
 """What NVIDIA's assembler makes of our PTX. No GPU is needed."""
 
+import math
 import re
 import subprocess
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from cases import CASES, Data
 from cuda.pathfinder import find_nvidia_binary_utility
+from machines import EMULATED
 
 import narrowgauge as ng
 
@@ -22,6 +24,10 @@ class Shapes(Data):
 
     def many_bytes(self, count):
         return np.zeros(count, np.int8)
+
+
+def large_arguments(case):
+    return case.make(Shapes(), *case.sizes.get("memory", case.sizes.get("huge")))
 
 
 def tool(name, *args):
@@ -40,8 +46,7 @@ def assemble(report, folder, architecture):
 @pytest.mark.parametrize("name", CASES)
 def test_benchmark_kernels_assemble_with_no_spills(name, tmp_path):
     case = CASES[name]
-    args = case.make(Shapes(), *case.sizes.get("memory", case.sizes.get("huge")))
-    report = ng.kernel(case.function, target="cuda").explain(*args)
+    report = ng.kernel(case.function, target="cuda").explain(*large_arguments(case))
     for architecture in ("sm_80", "sm_90"):
         log, _ = assemble(report, tmp_path, architecture)
         assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
@@ -53,6 +58,42 @@ def test_aligned_rows_move_as_vectors(tmp_path):
     instructions = assemble(report, tmp_path, "sm_90")[1]()
     assert sum("LDG.E.128" in text for text in instructions) == 2
     assert sum("STG.E.128" in text for text in instructions) == 1
+
+
+def flat_permute(x, out):
+    _, channels, height, width = x.shape
+    for t in range(len(out)):
+        c = t % channels
+        w = t // channels % width
+        h = t // (channels * width) % height
+        n = t // (channels * width * height)
+        out[t] = x[n, c, h, w]
+
+
+def one_element_a_thread(target, **options):
+    s = ng.kernel(flat_permute, target=target, **options).schedule()
+    block, thread = s.split(*s.loops("out"), 256)
+    s.bind(block, "blockIdx.x")
+    s.bind(thread, "threadIdx.x")
+    return s.build()
+
+
+def test_what_width_costs_a_flat_permute(tmp_path):
+    def cost(shape, **options):
+        kernel = one_element_a_thread("cuda", **options)
+        report = kernel.explain(ng.spec(shape, "float32"), ng.spec(math.prod(shape), "float32"))
+        log, listed = assemble(report, tmp_path, "sm_90")
+        assert sum("STG" in text for text in listed()) == 1
+        return len(listed()), int(re.search(r"(\d+) registers", log)[1])
+
+    usual, past_2_to_the_32 = (37, 61, 129, 131), (1031, 257, 129, 131)
+    instructions, registers = cost(usual)
+    assert instructions <= 60 and registers <= 16
+    assert cost(past_2_to_the_32)[0] <= 80 < cost(usual, min_bits=64)[0]
+
+    x = np.arange(3 * 5 * 7 * 11, dtype=np.float32).reshape(3, 5, 7, 11)
+    one_element_a_thread(EMULATED)(x, out := np.zeros(x.size, np.float32))
+    assert np.array_equal(out, x.transpose(0, 2, 3, 1).ravel())
 
 
 def test_the_math_library_is_linked(tmp_path):

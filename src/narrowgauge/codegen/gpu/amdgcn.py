@@ -29,7 +29,7 @@ _NUMBERS = {"blockIdx.x": "workgroup.id.x", "threadIdx.x": "workitem.id.x"}
 _CODE_OBJECT_VERSION = 400  # the newest that lld 14 links
 
 # What the math library asks of its callers: here, IEEE's behaviour. It wants the architecture only
-# to learn whether that is at least gfx900, with a quick fused multiply-add.
+# to work around GPUs that are older than gfx900.
 _OPTIONS = {
     "finite_only_opt": "i8 0",
     "unsafe_math_opt": "i8 0",
