@@ -228,8 +228,6 @@ def test_the_first_of_many_faults_in_many_blocks():
 
 
 def test_a_fault_between_barriers_in_a_loop():
-    """The first thread of the block goes another way than those that fail."""
-
     def rounds(x, ids, steps):
         for row in range(len(x)):
             for step in range(steps[row]):
@@ -245,6 +243,22 @@ def test_a_fault_between_barriers_in_a_loop():
     assert not same_as_the_cpu(rounds, OPENCL, x, ids, steps)
     ids[2, 1, 37] = 0
     assert isinstance(same_as_the_cpu(rounds, OPENCL, x, ids, steps), ZeroDivisionError)
+
+
+def test_threads_part_after_a_barrier_that_they_might_have_skipped():
+    """All of a block fails, and one thread reports. PoCL may have the others follow it."""
+
+    def rows(a, ids, out):
+        for i in range(len(out)):
+            counts = np.zeros(3, np.int64)
+            for k in range(3):
+                counts[k] += int(a[k, ids[i]] <= i)
+            for j in range(out.shape[1]):
+                out[i, j] += counts[0]
+
+    args = np.ones((3, 25), np.int16), np.arange(22) + 10, np.ones((22, 16), np.float32)
+    error = same_as_the_cpu(rows, varied(OPENCL, blocks=2, local_bytes=8), *args)
+    assert "index 25 is out of bounds for axis 1 of `a` with size 25" in str(error)
 
 
 def test_threads_get_their_own_errors():

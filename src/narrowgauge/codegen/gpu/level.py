@@ -14,6 +14,7 @@ from functools import partial
 from ...ir.stmt import Barrier, If, Loop, Stmt
 from ...ir.types import BOOL
 from .host import DeviceKernel
+from .manifest import RANK_WORDS
 from .structured import Structured
 
 
@@ -21,8 +22,10 @@ class Level(Structured):
     def __init__(self, kernel: DeviceKernel, hopeful: bool) -> None:
         super().__init__(kernel, hopeful)
         self._guard: ExitStack | None = None  # while one is open
+        self._first = 0  # its first line
         self._flags = ["alive"] + ["going"] * bool(self._skipping)  # what it tests
         self._is_level_loop = False  # the one that is about to begin
+        self._half: int | None = None  # of the exchange, which was used last
 
     @abstractmethod
     def wait(self, orders_arrays: bool) -> None:
@@ -31,14 +34,16 @@ class Level(Structured):
     def _open(self) -> None:
         self._guard = ExitStack()
         self._guard.enter_context(self.braces(f"if ({' && '.join(self._flags)})", outlives=True))
+        self._first = len(self.lines)
 
     def _close(self) -> None:
         assert self._guard
-        is_empty = self.lines[-1].endswith("{")
+        inside = self.lines[self._first :]
         self._guard.close()
         self._guard = None
-        if is_empty:
-            del self.lines[-2:]
+        is_straight = not any(line.endswith("{") for line in inside)
+        if not inside or (is_straight and self._flags == ["alive"]):  # then it guards nothing
+            self.lines[self._first - 1 :] = [line.removeprefix("  ") for line in inside]
 
     @contextmanager
     def _unguarded(self) -> Iterator[None]:
@@ -71,6 +76,8 @@ class Level(Structured):
             self._open()
             self.sequence(stmts, finish)
             self._close()
+            if self._elects and self._half is not None:  # ranks need the whole exchange
+                self.wait(orders_arrays=False)
             self._is_in_doubt = True  # roll calls have left the election for the end
         elif self.together.isdisjoint(stmts):
             super().sequence(stmts, finish)
@@ -92,6 +99,11 @@ class Level(Structured):
             return self.wait(orders_arrays)
         with self._unguarded():
             self.wait(orders_arrays)
+
+    def fetch(self, words: Sequence[str], source: str) -> list[str]:
+        """Uses the exchange's halves by turns. The next trade's barrier then frees this one's."""
+        self._half = int(self._half == 0)
+        return self.trade(words, source, self._half * RANK_WORDS // 2)
 
     def roll_call(self, orders_arrays: bool) -> None:
         with self._unguarded():

@@ -213,14 +213,22 @@ class Structured(Source):
     def compute(self, e: Op) -> str:
         if e.name != "from_thread":
             return super().compute(e)
-        (_, keep, flip, scale), words = e.tag, self.words_of(e.args[0])
-        for at, word in enumerate(words):
+        _, keep, flip, scale = e.tag
+        source = f"(({self.thread} & {keep % (1 << 32)}u) ^ {flip}u) * {scale}u"
+        return self.from_words(self.fetch(self.words_of(e.args[0]), source), e.type)
+
+    def fetch(self, words: Sequence[str], source: str) -> list[str]:
+        """The same words, as another thread has them."""
+        theirs = self.trade(words, source, 0)
+        self.barrier(orders_arrays=False)
+        return theirs
+
+    def trade(self, words: Sequence[str], source: str, first: int) -> list[str]:
+        """Through the exchange from word `first` on, which others may then still be reading."""
+        for at, word in enumerate(words, first):
             self.line(f"{self.exchange(at, self.thread)} = {word};")
         self.barrier(orders_arrays=False)
-        source = f"(({self.thread} & {keep % (1 << 32)}u) ^ {flip}u) * {scale}u"
-        theirs = [self.let(WORD, self.exchange(at, source)) for at in range(len(words))]
-        self.barrier(orders_arrays=False)
-        return self.from_words(theirs, e.type)
+        return [self.let(WORD, self.exchange(first + at, source)) for at in range(len(words))]
 
     def roll_call(self, orders_arrays: bool) -> None:
         self.line("if (!going) { stopped[0] = 1u; }")
