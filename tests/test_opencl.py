@@ -91,6 +91,27 @@ def test_strict_floats_round_as_numpy_does(rng):
     assert (fused[0] != out[0]).any()
 
 
+def test_a_product_that_the_host_computes_is_not_fused():
+    def shift(x, a, b):
+        for i in range(len(x)):
+            x[i] += a * b
+
+    assert not same_as_the_cpu(shift, OPENCL, np.arange(9.0), 0.5, 3.0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_function_of_the_math_library(dtype):
+    names = "acos asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs gamma lgamma log"
+    names += " log10 log1p log2 sin sinh sqrt tan tanh floor ceil trunc"
+    terms = [f"math.{name}(v)" for name in names.split()] + ["math.acosh(v + 1)", "np.rint(v * 5)"]
+    pairs = "atan2 copysign fmod hypot pow remainder".split()
+    terms += [*(f"math.{name}(v, x[0])" for name in pairs), "v // x[0]", "v % -x[0]"]
+    lines = "".join(f"  out[i, {at}] = {term}\n" for at, term in enumerate(terms))
+    function = define(f"def each(x, out):\n for i in range(len(x)):\n  v = x[i]\n{lines}")
+    x, out = dtype([0.3, 0.05, 0.5, 0.95]), np.zeros((4, len(terms)), dtype)
+    assert not same_as_the_cpu(function, OPENCL, x, out, rtol=16 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_every_16_bit_float_and_the_ties_between(dtype):
     def copy(x, out):
@@ -246,19 +267,21 @@ def test_a_fault_between_barriers_in_a_loop():
 
 
 def test_threads_part_after_a_barrier_that_they_might_have_skipped():
-    """All of a block fails, and one thread reports. PoCL may have the others follow it."""
+    """Some threads of a block fail, but not the first. PoCL could have them all follow that."""
 
-    def rows(a, ids, out):
+    def rows(a, b, ids, out, done):
         for i in range(len(out)):
             counts = np.zeros(3, np.int64)
             for k in range(3):
-                counts[k] += int(a[k, ids[i]] <= i)
-            for j in range(out.shape[1]):
-                out[i, j] += counts[0]
+                counts[k] += int(a[k, ids[i]] <= b[k])
+            for j in range(1, a.shape[1] - 1):
+                out[i, j] += a[i, j] * 0 + 1
+            done[len(done) - 1 - i] = -1
 
-    args = np.ones((3, 25), np.int16), np.arange(22) + 10, np.ones((22, 16), np.float32)
-    error = same_as_the_cpu(rows, varied(OPENCL, blocks=2, local_bytes=8), *args)
-    assert "index 25 is out of bounds for axis 1 of `a` with size 25" in str(error)
+    a, ids = np.ones((25, 25), np.int16), np.uint16([0] * 5 + [40] * 17)
+    args = a, np.ones(22, np.uint8), ids, np.ones((22, 16)), np.ones(23, np.int32)
+    with pytest.raises(IndexError, match=r"index 16 is .* axis 1 of `out` with size 16\n"):
+        ng.kernel(rows, target=varied(OPENCL, blocks=2, local_bytes=8), strict=True)(*args)
 
 
 def test_threads_get_their_own_errors():

@@ -113,7 +113,7 @@ class _Kernel(Level):
         """C fuses a product with a sum only within one expression."""
         if e.name in ("add", "sub") and e.type.is_float and not self.strict:
             for at, arg in enumerate(e.args):
-                if isinstance(arg, Op) and arg.name == "mul":
+                if isinstance(arg, Op) and arg.name == "mul" and arg not in self.known:
                     terms = [self.get(e.args[1 - at])]
                     terms.insert(at, super().compute(arg))
                     return self.operation(e, *terms)
@@ -175,10 +175,8 @@ class _Kernel(Level):
 
     def offset(self, e: Expr) -> str:
         """A part of an offset. If the host computed a term of it, that may have wrapped."""
-        is_narrow = _is_a_term(e) and e.type.bits < 64
-        if is_narrow and not any(
-            each in self.kernel.passed for each in filter(_is_a_term, nodes(e))
-        ):
+        is_whole = not any(_is_a_term(each) and each in self.kernel.passed for each in nodes(e))
+        if is_whole and e.type.bits < 64:
             return self.term(e)
         return self.get(e)
 
@@ -240,10 +238,8 @@ class _Kernel(Level):
     def allocate(self, alloc: Alloc, is_shared: bool) -> None:
         assert alloc.constant_bytes is not None
         name, dtype = self.name("array"), _stored(alloc.buffer.dtype)
-        count, space = (
-            max(alloc.constant_bytes // dtype.size, 1),
-            "local" if is_shared else "private",
-        )
+        count = max(alloc.constant_bytes // dtype.size, 1)
+        space = "local" if is_shared else "private"
         self.pointers[alloc.buffer] = name, space
         aligned = " __attribute__((aligned(16)))"
         self.declarations.append(f"{space} {self.spelled(dtype)} {name}[{count}]{aligned};")
