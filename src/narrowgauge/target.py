@@ -27,6 +27,7 @@ class Gpu:
     shared_bytes: int = 1 << 15  # for a block's arrays, beside what exchanges of values take
     largest_block: int = 1024
     row: int = 32  # adjacent threads, whose accesses are merged
+    has_math: bool = True  # whether it has a math library; if not, lower/libm stands in
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ _CUDA = Gpu("nvptx", "cuda", warp=32, blocks=(1 << 31) - 1)
 _AMD = Gpu("amdgcn", "hip", warp=32, blocks=(1 << 22) - 1, row=64)
 _OPENCL = Gpu("opencl", "opencl", warp=1, blocks=(1 << 22) - 1, largest_block=256)
 _WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=12 << 10)
+_WGPU = replace(_WGPU, has_math=False)
 
 _TABLE: dict[str, Callable[[], Target]] = {
     "cpu": _cpu,

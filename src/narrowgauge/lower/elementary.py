@@ -54,7 +54,7 @@ _HALF_PI = {
     64: (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33),
 }
 # fmt: on
-_FORMAT = {32: (23, 127), 64: (52, 1023)}  # fraction bits, and the exponent's bias
+FORMAT = {32: (23, 127), 64: (52, 1023)}  # fraction bits, and the exponent's bias
 _LARGEST_ANGLE = {32: 1e5, 64: 1e12}  # beyond these, three terms of pi / 2 are too few
 
 
@@ -62,7 +62,7 @@ def _fma(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
     return op("fma", a, like(b, a), like(c, a))
 
 
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     total = like(coefficients[-1], x)
     for coefficient in reversed(coefficients[:-1]):
         total = _fma(total, x, coefficient)
@@ -74,48 +74,65 @@ def _nearest(x: Expr, scale: float) -> tuple[Expr, Expr]:
 
     Adding 1.5 * 2^fraction pushes the fraction out, and leaves the integer in the last bits.
     """
-    magic = 1.5 * 2 ** _FORMAT[x.type.bits][0]
+    magic = 1.5 * 2 ** FORMAT[x.type.bits][0]
     shifted = _fma(x, scale, magic)
     return shifted - magic, op("bits", shifted, type=INT)
 
 
 def exp(x: Expr) -> Expr:
     bits = x.type.bits
-    fraction, bias = _FORMAT[bits]
+    fraction, bias = FORMAT[bits]
     # Just past where the result becomes 0 or infinite. NaN fails both tests, and stays.
     low, high = -(bias + fraction + 2) * math.log(2), (bias + 2) * math.log(2)
     x = select(x < low, low, x)
     x = select(x > high, high, x)
     n, _ = _nearest(x, 1 / math.log(2))
     r = _fma(n, -_LN2[bits][1], _fma(n, -_LN2[bits][0], x))
-    return op("scale", _polynomial(r, (1.0, 1.0, *_EXP[bits])), n)
+    return op("scale", polynomial(r, (1.0, 1.0, *_EXP[bits])), n)
 
 
 def scale(x: Expr, n: Expr) -> Expr:
     """x * 2^n for a whole n, in two steps, as 2^n alone may be out of range."""
-    fraction, bias = _FORMAT[x.type.bits]
+    fraction, bias = FORMAT[x.type.bits]
     half, half_bits = _nearest(n, 0.5)
     for low_bits in (half_bits, _nearest(n - half, 1.0)[1]):
         x *= op("bits", (low_bits + bias) * 2**fraction, type=x.type)
     return x
 
 
-def log(x: Expr) -> Expr:
+def exponent_and_fraction(x: Expr) -> tuple[Expr, Expr]:
+    """Floats e and f, for which a positive x is 2^e * (1 + f)."""
     bits = x.type.bits
-    fraction, bias = _FORMAT[bits]
+    fraction, bias = FORMAT[bits]
     is_tiny = x < 2.0 ** (1 - bias)
     pattern = op("bits", select(is_tiny, x * 2.0**fraction, x), type=INT)
     # x == 2^e * m with sqrt(1/2) <= m < sqrt(2): count exponents from that of sqrt(1/2).
     root = ((bias - 1) << fraction) + int((math.sqrt(2) - 1) * 2**fraction)
     exponent = op("wrap", pattern - root, tag=integer(bits)) // 2**fraction
     f = op("bits", pattern - exponent * 2**fraction, type=x.type) - 1.0
-    e = op("cast", exponent, type=x.type) - select(is_tiny, like(fraction, x), 0.0)
+    return op("cast", exponent, type=x.type) - select(is_tiny, like(fraction, x), 0.0), f
+
+
+def log(x: Expr) -> Expr:
+    bits, (e, f) = x.type.bits, exponent_and_fraction(x)
     # log(1 + f) == 2 atanh(s) for s == f / (2 + f), and 2s == f - s*f keeps the large term exact.
     s = f / (f + 2.0)
-    small = _fma(s, _fma(s * s, _polynomial(s * s, _LOG[bits]), -f), e * _LN2[bits][1])
-    result = _fma(e, _LN2[bits][0], small + f)
+    small = _fma(s, _fma(s * s, polynomial(s * s, _LOG[bits]), -f), e * _LN2[bits][1])
+    return as_a_logarithm(x, _fma(e, _LN2[bits][0], small + f))
+
+
+def as_a_logarithm(x: Expr, result: Expr) -> Expr:
+    """`result` where x is positive and finite, and elsewhere what any logarithm is."""
     odd = select(x.eq(0.0), -math.inf, select(x < 0.0, math.nan, x))
     return select((x > 0.0) & (x < math.inf), result, odd)
+
+
+def sine_of(r: Expr, quadrant: Expr) -> Expr:
+    """sin(r + quadrant * pi / 2), for |r| <= pi / 4."""
+    bits, z = r.type.bits, r * r
+    sine, cosine = r * polynomial(z, (1.0, *_SIN[bits])), polynomial(z, (1.0, *_COS[bits]))
+    value = select((quadrant & 1).eq(0), sine, cosine)
+    return select((quadrant & 2).eq(0), value, -value)
 
 
 def _sine(x: Expr, name: str, quarter_turns: int) -> Expr:
@@ -124,17 +141,14 @@ def _sine(x: Expr, name: str, quarter_turns: int) -> Expr:
     r = x
     for term in _HALF_PI[bits]:
         r = _fma(n, -term, r)
-    z, quadrant = r * r, quadrant + quarter_turns
-    sine, cosine = r * _polynomial(z, (1.0, *_SIN[bits])), _polynomial(z, (1.0, *_COS[bits]))
-    value = select((quadrant & 1).eq(0), sine, cosine)
-    value = select((quadrant & 2).eq(0), value, -value)
+    value = sine_of(r, quadrant + quarter_turns)
     value = value if quarter_turns else select(x.eq(0.0), x, value)
     return Op("rarely", (call("fabs", x) > _LARGEST_ANGLE[bits], call(name, x), value), x.type)
 
 
 def tanh(x: Expr) -> Expr:
     size = call("fabs", x)
-    near = _fma(size * (x * x), _polynomial(x * x, _TANH[x.type.bits]), size)
+    near = _fma(size * (x * x), polynomial(x * x, _TANH[x.type.bits]), size)
     return call("copysign", select(size < 0.55, near, 1.0 - 2.0 / (exp(size + size) + 1.0)), x)
 
 
@@ -142,8 +156,8 @@ def erf(x: Expr) -> Expr:
     if x.type.bits == 64:
         return call("erf", x)
     size = call("fabs", x)
-    near = _fma(size, _polynomial(x * x, _ERF), size)
-    far = 1.0 - exp(_polynomial(select(size > 4.0, 4.0, size) - 1.0, _LOG_ERFC))
+    near = _fma(size, polynomial(x * x, _ERF), size)
+    far = 1.0 - exp(polynomial(select(size > 4.0, 4.0, size) - 1.0, _LOG_ERFC))
     return call("copysign", select(size < 1.0, near, far), x)
 
 

@@ -31,6 +31,10 @@ def lower_floats(program: Program, target: Target) -> Program:
                 return (x >= low if is_coarse else x > low - 1) & (x < high + 1)
             case Op("math", (x,)) if e.tag in ELEMENTARY and target.fma and not target.gpu:
                 return finish(ELEMENTARY[e.tag](x))
+            case Op("math") if target.gpu and not target.gpu.has_math:
+                from .libm import FUNCTIONS  # only now, as it computes its constants
+
+                return finish(FUNCTIONS[e.tag](*e.args)) if e.tag in FUNCTIONS else e
         return e
 
     def scaled(e: Expr) -> Expr:
