@@ -173,7 +173,7 @@ def _tensors(seed, targets, made):
     for number in range(4):
         try:
             errors.append(graph.compare(made[-1], seed * 100 + number))
-        except ng.TargetError:
+        except (ng.TargetError, MemoryError):  # 16 bits address only so much
             assert target is TINY
     return errors
 

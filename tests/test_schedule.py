@@ -227,6 +227,23 @@ def test_compute_at_keeps_only_the_rows_of_a_tile(target, two_threads):
     serves(s, blur, whole(13, 23), whole(11, 21), word=target.word)
 
 
+def test_a_stage_can_move_inside_a_copy_of_its_own_loop():
+    def mirror(x, out):
+        for i in range(x.shape[0]):
+            row = np.empty(x.shape[1], x.dtype)
+            for j in range(x.shape[1]):
+                row[j] = x[i, j]
+            for k in range(x.shape[1]):
+                out[i, k] = row[-1 - k]
+
+    s = ng.kernel(mirror).schedule()
+    i, k = s.loops("out")
+    s.reorder(k, i)
+    s.compute_at("row", i)
+    s.reorder(*s.split(k, 2)[::-1], i)
+    serves(s, mirror, whole(4, 5), whole(4, 5))
+
+
 def test_inline_removes_the_array():
     s = ng.kernel(blur).schedule()
     s.inline("rows")

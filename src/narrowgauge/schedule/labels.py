@@ -72,6 +72,20 @@ def labelled(block: Block) -> Block:
     return visit(with_buffers(block, names) if names else block)
 
 
+def distinct(block: Block, around: frozenset[str] = frozenset()) -> Block:
+    """Gives a new label to a loop that has moved inside a copy of itself."""
+
+    def each(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Loop):
+            return with_blocks(stmt, lambda inner: distinct(inner, around))
+        label = stmt.label
+        while label and label in around:
+            label += "'"
+        return replace(stmt, label=label, body=distinct(stmt.body, around | {label}))
+
+    return Block(tuple(map(each, block.stmts)), block.results)
+
+
 def kept(block: Block, keep: bool = True) -> Block:
     """Shields every loop from the simplifier, or stops doing so."""
 

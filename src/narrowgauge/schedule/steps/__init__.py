@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...errors import ScheduleError
 from ...ir.stmt import Block
-from ..labels import Step
+from ..labels import Step, distinct
 from .limits import confirm_room, confirm_short_sums
 from .loops import fuse, reorder, split
 from .marks import bind, confirm_marks, parallel, unroll, vectorize
@@ -24,7 +24,7 @@ def replay(block: Block, steps: Sequence[Step], setting: Setting) -> Block:
     by_name = {step.__name__: step for step in _STEPS}
     for name, args in steps:
         try:
-            block = by_name[name](block, setting, *args)
+            block = distinct(by_name[name](block, setting, *args))
         except ScheduleError as error:
             raise ScheduleError(f"{name}: {error}") from None
     confirm_marks(block, setting)
