@@ -51,6 +51,10 @@ def is_whole(x: Expr) -> Expr:
     return call("trunc", x).eq(x)
 
 
+def clamped(x: Expr, limit: float) -> Expr:
+    return select(size(x) > limit, call("copysign", like(limit, x), x), x)
+
+
 def digits(x: Expr) -> int:
     return FORMAT[x.type.bits][0] + 1
 
@@ -113,7 +117,10 @@ class Pair:
         return head, (self.high - head) + self.low
 
     def exp(self) -> Expr:
-        return exp(self.high) * (1.0 + select(size(self.high) < 1000.0, self.low, 0.0))
+        limit = (sum(FORMAT[self.high.type.bits]) + 2) * math.log(2)  # past 0 and infinity
+        x = self.unless(size(self.high) > limit, clamped(self.high, limit))
+        n = call("roundeven", x.high * (1 / math.log(2)))
+        return op("scale", exp((x - Pair.of(n) * ln(2)).high), n)
 
 
 def _tidied(large: Expr, small: Expr) -> Pair:

@@ -6,16 +6,12 @@ from collections.abc import Callable
 from ...ir.expr import Expr, call, like, op, select
 from ...ir.types import INT
 from ..elementary import FORMAT, as_a_logarithm, exp, log
-from .pairs import digits, is_finite, is_nan, is_whole, ln, long_log, series, size
-
-
-def _clamped(x: Expr, limit: float) -> Expr:
-    return select(size(x) > limit, call("copysign", like(limit, x), x), x)
+from .pairs import clamped, digits, is_finite, is_nan, is_whole, ln, long_log, series, size
 
 
 def exp2(x: Expr) -> Expr:
     fraction, bias = FORMAT[x.type.bits]
-    whole = call("roundeven", x := _clamped(x, bias + fraction + 2))
+    whole = call("roundeven", x := clamped(x, bias + fraction + 2))
     return op("scale", exp((x - whole) * math.log(2)), whole)
 
 
@@ -36,7 +32,7 @@ def log1p(x: Expr) -> Expr:
 
 def power(x: Expr, y: Expr) -> Expr:
     # Past this limit, the neighbours of 1 overflow too.
-    usual = (long_log(size(x)) * _clamped(y, 2.0 ** (digits(x) + 12))).exp()
+    usual = (long_log(size(x)) * clamped(y, 2.0 ** (digits(x) + 12))).exp()
     extreme = select((size(x) > 1.0) ^ (y < 0.0), like(math.inf, x), 0.0)
     result = select(is_finite(x) & ~x.eq(0.0), usual, extreme)
     result = select(is_whole(y) & ~is_whole(y * 0.5), call("copysign", result, x), result)

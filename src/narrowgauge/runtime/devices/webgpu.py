@@ -21,6 +21,7 @@ _KINDS = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")  # the
 FLOAT64 = {"shader-f64", "shader-int64"}  # its bits can only be had as a 64-bit integer
 LONG_ATOMICS = {"shader-int64-atomic-all-ops"}
 _LARGEST_PAGE = 1 << 31
+_LAUNCH_BYTES = 1 << 12  # a record is as small as CUDA needs it to be
 _STATE_BYTES = 1 << 26  # for the threads of a dispatch that may pause
 # Passes through loops in one dispatch. A system may end a dispatch that lasts for seconds.
 _LONE_FUEL, _MOST_FUEL = 1 << 20, 1 << 30
@@ -114,16 +115,16 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
         binding = limits["max-storage-buffer-binding-size"]
         self.page_bytes = _power_of_two(min(binding, self.buffer_bytes))
         storage = limits["max-storage-buffers-per-shader-stage"]
-        self.slots = min(storage - (forms.FIRST_SLOT - forms.REPORT), forms.MOST_SLOTS)
+        self.slots = min(storage - forms.FIRST_SLOT, forms.MOST_SLOTS)
         self.state_bytes = min(_STATE_BYTES, self.page_bytes)
         self.memory = math.inf  # a GPU's driver refuses what is too much; a processor's does not
         if adapter.info["adapter_type"] == "CPU":
             self.memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self._uniform = self._buffer(4 * forms.UNIFORM_WORDS, "UNIFORM")
-        self._state, self._no_report = self._buffer(4), self._buffer(4)
+        self._words_of_launch, self._state = self._buffer(_LAUNCH_BYTES), self._buffer(4)
+        self._no_report = self._buffer(4)
 
-    def _buffer(self, size: int, usage: str = "STORAGE") -> Any:
-        return self.device.create_buffer(size=size, usage=f"{usage}|COPY_SRC|COPY_DST")
+    def _buffer(self, size: int) -> Any:
+        return self.device.create_buffer(size=size, usage="STORAGE|COPY_SRC|COPY_DST")
 
     @cached_property
     def most_passes(self) -> float:
@@ -251,12 +252,12 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
     ) -> None:
         record, windows, report = given
         if (key := (form.name, groups := windows.groups)) not in kernel.pipelines:
-            kinds = ["uniform", "storage", "storage"]
+            kinds = ["read-only-storage", "storage", "storage"]
             for group in groups:
                 kinds += ["storage" if group.is_written else "read-only-storage"] * group.slots
             source = bindings.module(form, groups, self.page_bytes.bit_length() - 1)
             kernel.pipelines[key] = self._pipeline(source, kinds)
         pages = [page for held in windows.held for page in held]
-        self.device.queue.write_buffer(self._uniform, 0, forms.uniform(head, pages, record))
-        fixed = ({"buffer": buffer} for buffer in (self._uniform, report, self._state))
+        self.device.queue.write_buffer(self._words_of_launch, 0, forms.launch(head, pages, record))
+        fixed = ({"buffer": buffer} for buffer in (self._words_of_launch, report, self._state))
         self._dispatch(kernel.pipelines[key], [*fixed, *windows.resources], blocks)

@@ -92,9 +92,8 @@ def module(form: Form, groups: Sequence[Group], page_bits: int) -> str:
                 f"@group(0) @binding({FIRST_SLOT + slot}) "
                 f"var<storage, {access}> slot{slot}: array<{cell}>;"
             )
-            held = (
-                f"{slot - first}u" if group.is_whole else f"launch.pages[{slot // 4}][{slot % 4}]"
-            )
+            lines.append(f"var<private> page{slot}: u32;")
+            held = f"{slot - first}u" if group.is_whole else f"page{slot}"
             arrays.append((f"slot{slot}", f"{page} == {held}"))
         has = "return true;"
         if not group.is_whole:
@@ -104,4 +103,6 @@ def module(form: Form, groups: Sequence[Group], page_bits: int) -> str:
             lines += functions(number, verbs[number], cell, arrays, (1 << page_bits) - 1)
             lines.append(f"fn has_{number}(low: u32, high: u32) -> bool {{ {has} }}")
         first += group.slots
+    noted = "".join(f" page{slot} = launch.pages[{slot}];" for slot in range(first))
+    lines.append(f"fn note_pages() {{{noted} }}")
     return "\n".join((*lines, used_by(form.text), form.text))

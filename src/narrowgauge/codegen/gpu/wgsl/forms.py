@@ -14,18 +14,17 @@ _MARK = "\n// form: "
 # The bindings. The rest are *slots*, each with a page of memory.
 LAUNCH, REPORT, STATE, FIRST_SLOT = range(4)
 MOST_SLOTS = 64
-RECORD_WORDS = 800
 
-# The 32-bit words of the uniform. A compiler cannot know that the first two are zero.
-HEAD = ("zero", "nought", "first_block", "round", "fuel", "threads", "states_at", "spare")
-UNIFORM_WORDS = len(HEAD) + MOST_SLOTS + RECORD_WORDS
+# A launch begins with these words. A compiler cannot know that the first two are zero. It could if
+# they were a uniform: lavapipe compiles those in, and again at each dispatch.
+HEAD = ("zero", "nought", "first_block", "round", "fuel", "threads", "states_at")
 BINDINGS = f"""
 struct Launch {{
   {", ".join(f"{name}: u32" for name in HEAD)},
-  pages: array<vec4<u32>, {MOST_SLOTS // 4}>,
-  record: array<vec4<u32>, {RECORD_WORDS // 4}>,
+  pages: array<u32, {MOST_SLOTS}>,
+  record: array<u32>,
 }}
-@group(0) @binding({LAUNCH}) var<uniform> launch: Launch;
+@group(0) @binding({LAUNCH}) var<storage, read> launch: Launch;
 @group(0) @binding({REPORT}) var<storage, read_write> report: array<atomic<u32>>;
 @group(0) @binding({STATE}) var<storage, read_write> state: array<u32>;
 """
@@ -54,6 +53,6 @@ def forms_in(code: str) -> list[Form]:
     return [Form._make([*json.loads(head), text]) for head, _, text in sections]
 
 
-def uniform(head: Mapping[str, int], pages: Sequence[int], record: np.ndarray) -> np.ndarray:
+def launch(head: Mapping[str, int], pages: Sequence[int], record: np.ndarray) -> np.ndarray:
     words = [*(head.get(name, 0) for name in HEAD), *pages, *[0] * (MOST_SLOTS - len(pages))]
     return np.concatenate([np.array(words, np.uint32), record.view(np.uint32)])

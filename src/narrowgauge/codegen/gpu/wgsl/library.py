@@ -39,9 +39,9 @@ fn to_bfloat16(x: f32) -> u32 {
 
 # For floats of N bits: F is their type, U and I are integers as wide, and P counts fraction bits.
 _EACH = Template("""
-fn hidden$N(x: $F) -> $F { return bitcast<$F>(bitcast<$U>(x) ^ $U(launch.zero)); }
+fn hidden$N(x: $F) -> $F { return bitcast<$F>(bitcast<$U>(x) ^ $U(zero)); }
 fn subtract$N(a: $F, b: $F) -> $F {
-  return hidden$N(hidden$N(a) - bitcast<$F>(bitcast<$U>(b) ^ $U(launch.nought)));
+  return hidden$N(hidden$N(a) - bitcast<$F>(bitcast<$U>(b) ^ $U(nought)));
 }
 fn sign$N(x: $F) -> $U { return bitcast<$U>(x) & $SIGN; }
 fn size$N(x: $F) -> $U { return bitcast<$U>(x) & ~$SIGN; }
@@ -100,7 +100,7 @@ fn sqrt$N(a: $F) -> $F {
 }
 fn fmod$N(a: $F, b: $F) -> $F {
   if ((size$N(a) >= $INFINITY) | (size$N(b) == $U()) | is_nan$N(b)) {
-    return bitcast<$F>($NAN ^ $U(launch.zero));
+    return bitcast<$F>($NAN ^ $U(zero));
   }
   if (size$N(a) < size$N(b)) { return a; }
   let x = parts$N(a);

@@ -37,7 +37,7 @@ def constant(e: Const) -> str:
     if np.finfo(rounded.dtype).tiny <= abs(rounded.item()) < math.inf:
         return f"({rounded[0]!s}{'f' if e.type.bits == 32 else 'lf'})"
     # WGSL cannot spell some of the rest, and a driver that saw them would take x * 0 for 0.
-    return from_words([f"({word:#x}u ^ launch.zero)" for word in rounded.view(np.uint32)], e.type)
+    return from_words([f"({word:#x}u ^ zero)" for word in rounded.view(np.uint32)], e.type)
 
 
 def words(value: str, type: Type) -> list[str]:

@@ -209,6 +209,7 @@ class Resumable(Shader):
         yield f"let mine = launch.states_at + group.x * {self.kernel.threads}u + thread;"
         yield f"var kept: array<u32, {len(saves)}>;"
         yield "fuel = i32(launch.fuel);"
+        yield "note_pages();"
         yield "if (launch.round != 0u) { sought = state[mine]; }"
         yield from _when("sought != 0u", [restore for _, restore in copies], restores)
         if self.together:
@@ -220,13 +221,13 @@ class Resumable(Shader):
         yield from _when("paused != 0u", [flag], saves, [save for save, _ in copies])
         # A driver that counts all of a thread's passes will have cut this loop too.
         yield "var turns = 0u;"
-        yield "while (turns < (launch.zero ^ 3u)) { turns += launch.nought ^ 1u; }"
-        yield f"if ((turns ^ launch.nought) != 3u) {{ state[{forms.WAS_CUT}] = 1u; }}"
+        yield "while (turns < (zero ^ 3u)) { turns += nought ^ 1u; }"
+        yield f"if ((turns ^ nought) != 3u) {{ state[{forms.WAS_CUT}] = 1u; }}"
 
 
 def _copy(first_row: int, count: str, read: str, write: str) -> tuple[str, str]:
     """Loops that save and restore some words, each the `k`th. `write` takes one as `$`."""
-    head = f"for (var k = 0u; k < ({count} ^ launch.zero); k++)"
+    head = f"for (var k = 0u; k < ({count} ^ zero); k++)"
     word = f"state[mine + ({first_row}u + k) * launch.threads]"
     return f"{head} {{ {word} = {read}; }}", f"{head} {{ {write.replace('$', word)}; }}"
 

@@ -57,19 +57,24 @@ class Shader(Structured):
         self.verbs = defaultdict[Buffer, set[str]](set)
         self.own: dict[Buffer, tuple[int, bool]] = {}  # its words, and whether a block shares it
         self.starts = {buffer: Var("start", UINT64) for buffer in self.places}
-        for buffer, place in self.places.items():
-            self.bind([self.starts[buffer]], [self.record(place), self.record(place + 1)])
         self.state = 0  # words for each thread
 
     def form(self, number: int, name: str) -> forms.Form:
+        for buffer, place in self.places.items():
+            words = [self.let(WORD, self.record(at)) for at in (place, place + 1)]
+            self.bind([self.starts[buffer]], words)
         self.perform()
         main = "\n".join(f"  {line}" for line in self.main())
         text = "\n".join((*self.globals, *self._own_arrays(), f"fn work() {{\n{self.body}\n}}"))
         text += f"""
+var<private> zero: u32;
+var<private> nought: u32;
 var<private> block: u32;
 var<private> thread: u32;
 @compute @workgroup_size({self.kernel.threads})
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32) {{
+  zero = launch.zero;
+  nought = launch.nought;
   block = launch.first_block + group.x;
   thread = index;
 {main}
@@ -189,7 +194,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         self.line("storageBarrier(); " * orders_arrays + "workgroupBarrier();")
 
     def record(self, at: int) -> str:
-        return f"launch.record[{at // 4}][{at % 4}]"
+        return f"launch.record[{at}]"
 
     def post(self, at: str, word: str) -> None:
         self.line(f"atomicStore(&report[{at}], {word});")
