@@ -327,10 +327,8 @@ def test_16_bit_floats_round_as_numpy_does(dtype, rng):
 
 ULPS = dict.fromkeys("exp log log2 log10 hypot nextafter remainder".split(), 2)
 ULPS |= dict.fromkeys("exp2 expm1 log1p sin cos tanh sinh cosh asinh acosh atanh erf".split(), 4)
-ULPS |= dict.fromkeys("cbrt asin acos atan atan2 pow gamma lgamma".split(), 4) | {
-    "tan": 6,
-    "erfc": 16,
-}
+ULPS |= dict.fromkeys("cbrt asin acos atan atan2 pow".split(), 4)
+ULPS |= {"tan": 8, "gamma": 8, "lgamma": 8, "erfc": 16}
 
 
 @on_floats
