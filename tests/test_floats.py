@@ -1,6 +1,7 @@
 """Floats follow NumPy 2."""
 
 import math
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -182,3 +183,14 @@ def test_a_float_cannot_stand_in_for_a_large_integer():
     assert largest(np.array([3, 2**53])) == 2**53
     with pytest.raises(OverflowError, match="`best` is a float on another path"):
         largest(np.array([3, 2**53 + 1]))
+
+
+def test_native_16_bit_arithmetic_does_not_fuse():
+    def multiply_add(x, out):
+        for i in range(len(x)):
+            out[i] = x[i] * x[i] + out[i]
+
+    with_halves = replace(CPU, cpu="sapphirerapids", features="")
+    for target, multiply in ((with_halves, "vmulph"), ("cuda", "mul.rn.f16")):
+        report = ng.kernel(multiply_add, target=target).explain(*[ng.spec(999, "float16")] * 2)
+        assert multiply in report.assembly and "fma" not in report.assembly

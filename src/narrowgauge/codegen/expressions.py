@@ -130,7 +130,7 @@ class Expressions:
                 return f.call(f"llvm.ldexp.{x.suffix}.{places.suffix}", x, x, places)
             case "math":
                 return f.intrinsic(e.tag, *args)
-        return f.binary(f"f{e.name}{self.fusing}", *args)
+        return f.binary(f"f{e.name}" + self.fusing * (e.tag != "unfused"), *args)
 
     def _integer(self, e: Op, *args: Value) -> Value:
         f, x, type = self.f, args[0], e.args[0].type

@@ -22,7 +22,9 @@ def lower_floats(program: Program, target: Target) -> Program:
             return _cast(e, target)
         if any(_is_half(arg.type) for arg in e.args):  # NumPy rounds after each operation too
             args = tuple(_to(arg, FLOAT32, target) for arg in e.args)
-            wide = rule(Op(e.name, args, FLOAT32 if _is_half(e.type) else e.type, e.tag))
+            # LLVM narrows these again where a machine has 16-bit arithmetic, and would fuse them.
+            tag = "unfused" if e.name in ("add", "sub", "mul") else e.tag
+            wide = rule(Op(e.name, args, FLOAT32 if _is_half(e.type) else e.type, tag))
             return _to(wide, e.type, target)
         match e:
             case Op("castable", (x,)):
