@@ -82,8 +82,9 @@ def host_bytes(address: int, size: int) -> np.ndarray:
 class Windows:
     """Which pages a launch has in its slots.
 
-    If there are too many to bind, each memory starts with a few, and threads ask for those that
-    they miss. Should a few not do, as for a gather, all the slots are shared out.
+    If there are too many to bind, or more in one memory than the `widest` choice that is worth
+    making at each access, each memory starts with a few, and threads ask for those that they miss.
+    Should a few not do, as for a gather, all the slots are shared out.
     """
 
     def __init__(
@@ -92,6 +93,7 @@ class Windows:
         written: Sequence[bool],
         verbs: Sequence[Sequence[str]],
         slots: int,
+        widest: int,
     ) -> None:
         together: dict[tuple[Memory, bool], list[int]] = {}
         for number, memory in enumerate(memories):  # 64-bit cells need a binding of their own
@@ -100,7 +102,8 @@ class Windows:
         self.memories, self._buffers = [memory for memory, _ in together], [*together.values()]
         self._written = {memory for memory, flag in zip(memories, written, strict=True) if flag}
         self._slots, self._evicted = slots, set[tuple[int, int]]()
-        self.are_whole = sum(memory.pages for memory in self.memories) <= slots
+        counts = [memory.pages for memory in self.memories]
+        self.are_whole = sum(counts) <= slots and max(counts, default=0) <= widest
         self.held = self._shared_out(slots if self.are_whole else _FEW_SLOTS)
 
     def _shared_out(self, most: int) -> list[list[int]]:

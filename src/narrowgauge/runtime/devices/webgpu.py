@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -117,9 +118,10 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
         storage = limits["max-storage-buffers-per-shader-stage"]
         self.slots = min(storage - forms.FIRST_SLOT, forms.MOST_SLOTS)
         self.state_bytes = min(_STATE_BYTES, self.page_bytes)
-        self.memory = math.inf  # a GPU's driver refuses what is too much; a processor's does not
+        self.memory, self.widest = math.inf, self.slots
         if adapter.info["adapter_type"] == "CPU":
-            self.memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            # Its driver promises any amount of memory, and goes through every arm of a choice.
+            self.memory, self.widest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), 4
         self._words_of_launch, self._state = self._buffer(_LAUNCH_BYTES), self._buffer(4)
         self._no_report = self._buffer(4)
 
@@ -170,7 +172,7 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
             ("f64", FLOAT64, "float64, which Python's `float` is too; use float32"),
             ("swap64", LONG_ATOMICS, "atomic additions of float64; use float32, or `strict`"),
         ):
-            if types in code and not self.features >= features:
+            if re.search(rf"\b{types}", code) and not self.features >= features:
                 raise TargetError(f"{self.name} has no {what}")
         if (count := max(len(about.buffers) for about in manifests)) > self.slots:
             raise TargetError(f"a nest uses {count} arrays; {self.name} takes {self.slots}")
@@ -211,7 +213,7 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
         report: Memory | None,
     ) -> None:
         plain, written = kernel.forms[PLAIN], [flag for _, flag in kernel.about.buffers]
-        windows = Windows(buffers, written, plain.verbs, self.slots)
+        windows = Windows(buffers, written, plain.verbs, self.slots, self.widest)
         given = _Given(record, windows, report.buffers[0] if report else self._no_report)
         with _refusals():
             if not windows.are_whole:

@@ -6,13 +6,13 @@ After this, an access has the type of its variable or value, which may not be it
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 from ....ir.expr import Const, Expr, Op, Var
-from ....ir.stmt import Block, Check, Let, Load, Loop, Stmt, Store
+from ....ir.stmt import Block, Let, Load, Loop, Stmt, Store
 from ....ir.types import BOOL, Type, integer
 from ....ir.walk import map_statements, with_blocks
 from ..host import DeviceKernel
+from ..runs import Run, runs_in
 from ..source import WORD
 
 _BYTE = integer(8, signed=False)
@@ -73,44 +73,19 @@ def _merged(block: Block) -> Block:
     """The small elements of an aligned word are loaded together, and stored together."""
     stmts = [with_blocks(stmt, _merged) for stmt in block.stmts]
     changes: dict[Stmt, list[Stmt]] = {}
-    for at, first in enumerate(stmts):
-        if not isinstance(first, Load | Store) or first in changes:
-            continue
-        size = type_of(first).size
-        if first.aligned < WORD.size or size >= WORD.size:
-            continue
-        mates = _in_the_same_word(first, stmts[at + 1 :])
-        if isinstance(first, Load):
-            word = Var("word", WORD)
-            for byte, load in mates.items():
-                changes[load] = [Let(load.var, _part(word, byte, load.var.type))]
-            changes[first].insert(0, replace(first, var=word))
-        elif len(mates) * size == WORD.size:
-            value = _whole([mates[byte].value for byte in sorted(mates)], WORD)
-            changes |= {store: [] for store in mates.values()}
-            changes[[*mates.values()][-1]] = [replace(first, value=value)]
+    for run in dict.fromkeys(runs_in(stmts).values()):
+        count = WORD.size // type_of(run[0]).size
+        for at in range(0, len(run), count) if 1 < count <= len(run) else ():
+            changes |= _as_a_word(run[at : at + count], stmts)
     return Block(tuple(new for stmt in stmts for new in changes.get(stmt, [stmt])), block.results)
 
 
-def _in_the_same_word(first: Load | Store, later: Sequence[Stmt]) -> dict[int, Any]:
-    """By their bytes, the accesses like `first` that nothing keeps from moving next to it."""
-    (base, start), mates = _place(first), {0: first}
-    for stmt in later:
-        if isinstance(stmt, Let | Check):
-            continue
-        if not isinstance(stmt, Load | Store) or (isinstance(stmt, Store) and stmt.adds):
-            break
-        other, byte = _place(stmt)
-        byte -= start
-        if other == base and byte in range(WORD.size) and byte not in mates:
-            mates[byte] = stmt
-        elif stmt.buffer.region is first.buffer.region and Store in (type(stmt), type(first)):
-            break
-    return mates
-
-
-def _place(access: Load | Store) -> tuple[object, int]:
-    """What an access shares with its neighbours, and its constant offset in bytes."""
-    moving = tuple(part for part in access.index if not isinstance(part, Const))
-    offset = sum(part.value for part in access.index if isinstance(part, Const))
-    return (type(access), access.buffer, moving), offset * access.buffer.unit
+def _as_a_word(mates: Run, order: list[Stmt]) -> dict[Stmt, list[Stmt]]:
+    changes: dict[Stmt, list[Stmt]] = {mate: [] for mate in mates}
+    if isinstance(lowest := mates[0], Store):
+        word = _whole([mate.value for mate in mates if isinstance(mate, Store)], WORD)
+        return changes | {max(mates, key=order.index): [replace(lowest, value=word)]}
+    load, parts = replace(lowest, var=Var("word", WORD)), list[Stmt]()
+    for at, var in enumerate(mate.var for mate in mates if isinstance(mate, Load)):
+        parts.append(Let(var, _part(load.var, at * var.type.size, var.type)))
+    return changes | {min(mates, key=order.index): [load, *parts]}
