@@ -14,6 +14,7 @@ from cases import CASES, Data
 from core_kernels import add, embedding
 from machines import varied
 from reference import assert_same
+from test_docs import example
 from test_floats import SPECIAL, assert_identical, mapped
 from test_gpu import same_as_the_cpu
 
@@ -44,7 +45,7 @@ def with_limits(name, **limits):
 
 VULKAN = with_limits("watched")
 PAGED = with_limits("paged", page_bytes=256, buffer_bytes=1 << 13, slots=12, state_bytes=1 << 18)
-SHORT_LOOPS = with_limits("short-loops", most_passes=60)  # every long loop pauses at every turn
+SHORT_LOOPS = with_limits("short-loops", most_passes=60)  # a long loop pauses at every turn
 LONG_LOOPS = with_limits("long-loops", most_passes=math.inf)  # as on most GPUs
 BARE = with_limits("bare", features=set())  # as on Metal
 each_limit = pytest.mark.parametrize(
@@ -257,6 +258,10 @@ def test_metal_gets_the_shaders_that_vulkan_does():
     args = np.ones((3, 99), np.int8)
     ours, theirs = (ng.kernel(add, target=name).explain(*args).code for name in ("metal", "vulkan"))
     assert ours == theirs and "@compute" in ours
+
+
+def test_the_example(python):
+    assert python(example("docs/vulkan.md")) == ["100000"]
 
 
 # Floats

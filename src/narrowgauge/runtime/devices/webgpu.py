@@ -218,16 +218,15 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
         with _refusals():
             if not windows.are_whole:
                 self._in_rounds(kernel, kernel.forms[WINDOWED], given, blocks)
-            elif RESUMABLE in kernel.forms and plain.passes > self._fuel(kernel):
-                self._in_rounds(kernel, kernel.forms[RESUMABLE], given, blocks)
+            elif plain.passes and plain.passes > self._most_passes_for(kernel):
+                form = kernel.forms.get(RESUMABLE, kernel.forms[WINDOWED])
+                self._in_rounds(kernel, form, given, blocks)
             else:
                 self._run(kernel, plain, given, blocks, {})
 
-    def _fuel(self, kernel: _Kernel) -> float:
-        """The passes that a thread may make in one dispatch, less a fifth for pausing."""
-        if kernel.about.threads == 1:
-            return min(self.most_passes * 0.8, _LONE_FUEL)
-        return self.most_passes * 0.8 / _LANES
+    def _most_passes_for(self, kernel: _Kernel) -> float:
+        """In one dispatch. A fifth of what the driver allows is kept for pausing."""
+        return min(self.most_passes * 0.8, _LONE_FUEL if kernel.about.threads == 1 else math.inf)
 
     def _in_rounds(self, kernel: _Kernel, form: Form, given: _Given, blocks: int) -> None:
         """As many blocks at a time as there is room to save, each lot until none pauses."""
@@ -235,7 +234,7 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
         lot = min(max((self.state_bytes // 4 - flags) // (form.state * threads), 1), blocks)
         if self._state.size < (size := 4 * (flags + form.state * threads * lot)):
             self._state = self._buffer(size)
-        fuel = int(min(self._fuel(kernel), _MOST_FUEL))
+        fuel = int(min(self._most_passes_for(kernel) / min(threads, _LANES), _MOST_FUEL))
         head = {"fuel": fuel, "threads": threads * lot, "states_at": flags}
         for first in range(0, blocks, lot):
             given.windows.start_over()

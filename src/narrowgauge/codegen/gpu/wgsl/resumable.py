@@ -52,9 +52,7 @@ class Resumable(Shader):
         self._skipping |= {*kernel.stmts}  # or `going` might not be declared
         self._is_guarded = True  # whether only threads that are going come to the current line
         self._points = 0
-        self._made: dict[
-            str, tuple[Type, int]
-        ] = {}  # each variable's type, and the point before it
+        self._made: dict[str, tuple[Type, int]] = {}  # each variable, and after which point
         self._saved: dict[str, Type] = {}
         self._fuel = 0.0  # that a pass of the loop being entered takes
 
@@ -145,9 +143,8 @@ class Resumable(Shader):
         super().branch(stmt)
 
     def loop(self, loop: Loop) -> None:
-        self._fuel = passes([loop], trips=1) + _SHORT * sum(
-            not _is_long(inner) for inner in find(loop.body.stmts, Loop)
-        )
+        short = [inner for inner in find(loop.body.stmts, Loop) if not _is_long(inner)]
+        self._fuel = passes([loop], trips=1) + _SHORT * len(short)
         super().loop(loop)
 
     @contextmanager
