@@ -1,7 +1,7 @@
 """Times the OpenCL back end beside `min_bits=64`, and checks both against the CPU.
 
-Arrays stay on the device. A time is that of a call and the wait for it. The two take turns, and
-each keeps its median.
+Arrays stay on the device, where views become row-major. A time is that of a call and the wait for
+it. The two take turns, and each keeps its median.
 """
 
 import argparse
