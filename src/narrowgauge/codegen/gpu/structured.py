@@ -39,14 +39,14 @@ def _length(type: Type) -> int:
     return -(-type.bits // 32)
 
 
-def _meets(stmt: Stmt) -> bool:
+def meets(stmt: Stmt) -> bool:
     return isinstance(stmt, Barrier) or (
         isinstance(stmt, Let)
         and any(isinstance(e, Op) and e.name == "from_thread" for e in nodes(stmt.value))
     )
 
 
-def _around(stmts: Sequence[Stmt], test: Callable[[Stmt], bool]) -> set[Stmt]:
+def around(stmts: Sequence[Stmt], test: Callable[[Stmt], bool]) -> set[Stmt]:
     """The statements that pass a test, and those that hold such."""
     found: set[Stmt] = set()
     for stmt in reversed(list(walk(stmts))):
@@ -62,10 +62,10 @@ class Structured(Source):
         # The `WORD` of the record at which each buffer's address begins
         places = manifest.places(kernel).items()
         self.places = {item: 2 * at for item, at in places if isinstance(item, Buffer)}
-        self.together = _around(kernel.stmts, _meets)
+        self.together = around(kernel.stmts, meets)
         self._elects = bool(self.manifest.entry) and kernel.threads > 1
         is_awaited = bool(self.together) or self._elects
-        self._skipping = _around(kernel.stmts, lambda s: is_awaited and isinstance(s, Check))
+        self._skipping = around(kernel.stmts, lambda s: is_awaited and isinstance(s, Check))
         self._is_in_doubt = False  # whether a thread may have failed since the last roll call
         self._is_in_a_block = False  # outside its loop over threads
         self._exchanged = 0  # words of shared memory for each thread

@@ -18,7 +18,7 @@ from ....ir.types import BOOL, Type
 from ....ir.walk import find
 from ..host import DeviceKernel
 from ..source import WORD
-from ..structured import _around, _meets
+from ..structured import around, meets
 from . import forms
 from .shader import Shader, passes
 
@@ -37,7 +37,7 @@ def _with_a_last_barrier(kernel: DeviceKernel, hopeful: bool) -> DeviceKernel:
     """So that a block whose threads have anything in common ends, or pauses, as a whole."""
     stmts = kernel.stmts
     elects = not hopeful and bool(find(stmts, Check))
-    if kernel.threads > 1 and (elects or _around(stmts, _meets)):
+    if kernel.threads > 1 and (elects or around(stmts, meets)):
         stmts = [*stmts, Barrier(kernel.threads)]
     return kernel._replace(stmts=stmts)
 
@@ -46,9 +46,9 @@ class Resumable(Shader):
     def __init__(self, kernel: DeviceKernel, hopeful: bool, strict: bool, windowed: bool) -> None:
         super().__init__(kernel := _with_a_last_barrier(kernel, hopeful), hopeful, strict)
         self._windowed = windowed
-        self._pausing = _around(kernel.stmts, lambda s: _is_long(s) or self._may_miss(s))
+        self._pausing = around(kernel.stmts, lambda s: _is_long(s) or self._may_miss(s))
         self._may_fail = bool(find(kernel.stmts, Check))
-        self._skipping = _around(kernel.stmts, lambda s: isinstance(s, Check))
+        self._skipping = around(kernel.stmts, lambda s: isinstance(s, Check))
         self._skipping |= {*kernel.stmts}  # or `going` might not be declared
         self._is_guarded = True  # whether only threads that are going come to the current line
         self._points = 0

@@ -11,7 +11,7 @@ from ....ir.walk import blocks, operands
 from .. import manifest
 from ..host import DeviceKernel
 from ..source import WORD
-from ..structured import Structured, _meets
+from ..structured import Structured, meets
 from ..wide import Wide
 from . import bindings, forms, operations
 from .library import FMOD_PASSES
@@ -36,7 +36,7 @@ def passes(stmts: Sequence[Stmt], trips: float = math.inf) -> float:
         inside = sum(map(in_block, blocks(stmt)))
         if isinstance(stmt, Loop) and not stmt.threads:
             inside = (inside + in_library(stmt.until) + 2) * max(min(_trips(stmt), trips), 1)
-        total += inside + in_library(*operands(stmt)) + 2 * _meets(stmt)
+        total += inside + in_library(*operands(stmt)) + 2 * meets(stmt)
     return total
 
 
