@@ -61,7 +61,7 @@ def from_words(words: Sequence[str], type: Type) -> str:
 def operation(e: Op, args: Sequence[str], strict: bool) -> str:
     source = e.args[0].type
     match e.name:
-        case "select" | "rarely":
+        case "select":
             return f"select({args[2]}, {args[1]}, {args[0]})"
         case "cast" | "resize":
             return converted(args[0], source, e.type)

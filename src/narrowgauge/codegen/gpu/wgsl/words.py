@@ -75,8 +75,9 @@ def _merged(block: Block) -> Block:
     changes: dict[Stmt, list[Stmt]] = {}
     for run in dict.fromkeys(runs_in(stmts).values()):
         count = WORD.size // type_of(run[0]).size
-        for at in range(0, len(run), count) if 1 < count <= len(run) else ():
-            changes |= _as_a_word(run[at : at + count], stmts)
+        if 1 < count <= len(run):
+            for at in range(0, len(run), count):
+                changes |= _as_a_word(run[at : at + count], stmts)
     return Block(tuple(new for stmt in stmts for new in changes.get(stmt, [stmt])), block.results)
 
 
