@@ -8,6 +8,7 @@ import argparse
 import functools
 import importlib
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
@@ -64,9 +65,12 @@ def prepared(job, tools):
         if run:
             output = (args[-1] if result is None else result).reshape(-1).float().clone()
             expected = output if expected is None else expected
-            if not torch.allclose(output, expected, rtol=2e-3, atol=2e-3):
+            if torch.allclose(output, expected, rtol=2e-3, atol=2e-3):
+                runs[tool] = run
+            elif tool == "torch_compile" and "torch" in runs:
+                print(f"{job}: torch.compile is left out, as it differs from torch and from us\n")
+            else:
                 raise SystemExit(f"{job}: {tool} and narrowgauge give different results")
-            runs[tool] = run
     return runs, args
 
 
@@ -141,6 +145,7 @@ def main():
         if size in case.sizes and (not options.only or name in options.only)
     ]
     if "torch_compile" in tools:
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # there is a process for each core
         with multiprocessing.get_context("spawn").Pool() as pool:
             pool.map(compile_ahead, jobs, chunksize=1)
     torch.backends.cudnn.allow_tf32 = False

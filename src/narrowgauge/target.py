@@ -85,7 +85,9 @@ def _gpu(name: str, gpu: Gpu, triple: str = "", cpu: str = "", features: str = "
 _CUDA = Gpu("nvptx", "cuda", warp=32, blocks=(1 << 31) - 1)
 # HIP counts a grid's threads in 32 bits. A wavefront has 32 or 64, so teams take 32 as their warp.
 _AMD = Gpu("amdgcn", "hip", warp=32, blocks=(1 << 22) - 1, row=64)
-_OPENCL = Gpu("opencl", "opencl", warp=1, blocks=(1 << 22) - 1, largest_block=256)
+_OPENCL = Gpu(
+    "opencl", "opencl", warp=1, blocks=(1 << 22) - 1, largest_block=256, shared_bytes=27 << 10
+)
 _WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=12 << 10)
 _WGPU = replace(_WGPU, has_math=False)
 

@@ -65,7 +65,8 @@ def _team(
         if not place.when(length >= _TEAMS[0]):
             return None
         share = _SHARE if inner[1:] or not is_index(inner[0].trips) else _SHARE_OF_ONE_PASS
-        sizes = [size for size in _TEAMS if size <= gpu.largest_block]
+        least = gpu.row if gpu.warp == 1 else 1  # with no warps, each team is a block
+        sizes = [size for size in _TEAMS if least <= size <= gpu.largest_block]
         roomy = (n for n in sizes if not place.when(length > share * n) and not is_too_small(n))
         return next(roomy, sizes[-1]), 1
     # Teams that lie between others share barriers with them, so all must run alike.
