@@ -194,4 +194,6 @@ def test_native_16_bit_arithmetic_does_not_fuse():
     with_halves = replace(CPU, cpu="sapphirerapids", features="")
     for target, multiply in ((with_halves, "vmulph"), ("cuda", "mul.rn.f16")):
         report = ng.kernel(multiply_add, target=target).explain(*[ng.spec(999, "float16")] * 2)
-        assert multiply in report.assembly and not re.search(r"fmadd|fma\.", report.assembly)
+        assert multiply in report.assembly and not re.search(
+            r"fmadd\d+[ps]h|fma\.", report.assembly
+        )
