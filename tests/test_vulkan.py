@@ -302,7 +302,9 @@ def test_the_driver_is_kept_from_algebra(dtype, rng):
             out[i, 7], out[i, 8], out[i, 9] = a * b + a, (a + 0.1) + 0.2, np.rint(a)
 
     pairs = np.hstack([anywhere(rng, dtype, 0), rng.normal(size=(2, 999)).astype(dtype)])
-    x, y = np.ascontiguousarray(pairs[:, is_normal(pairs).all(0)])
+    with np.errstate(all="ignore"):
+        kept = is_normal(np.array([*pairs, pairs.sum(0), pairs.prod(0)])).all(0)
+    x, y = np.ascontiguousarray(pairs[:, kept])
     ours, theirs = np.zeros((2, len(x), 10), dtype)
     ng.kernel(identities, target=VULKAN, strict=True)(x, y, ours)
     ng.kernel(identities, strict=True)(x, y, theirs)
@@ -326,7 +328,7 @@ def test_16_bit_floats_round_as_numpy_does(dtype, rng):
     x = np.arange(2**16, dtype=np.uint16).view(dtype)
     y = rng.permutation(x)
     with np.errstate(all="ignore"):
-        kept = is_normal(np.float32([x, y, x * y])).all(0)
+        kept = is_normal(np.float32([x, y, np.float32(x) * np.float32(y)])).all(0)
         assert_identical(mapped("x[i] * y[i]", x, y, target=VULKAN)[kept], (x * y)[kept])
 
 

@@ -47,9 +47,9 @@ def _api() -> Any:
 def _refusals() -> Iterator[None]:
     try:
         yield
-    except _api().GPUOutOfMemoryError:
-        raise TargetError("the GPU has too little free memory") from None
     except _api().GPUError as error:
+        if "Not enough memory" in str(error):  # which wgpu may class as a validation error
+            raise TargetError("the GPU has too little free memory") from None
         raise TargetError(f"wgpu answered: {error}") from None
 
 
