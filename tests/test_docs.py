@@ -22,6 +22,17 @@ def test_the_report_example(python):
     assert "widest index: 64 bits; in innermost loops: 32 bits" in said
 
 
+def test_the_gpu_example(python):
+    assert python(example("docs/gpus.md")) == ["[0.", "2.", "0.", "2.]"]
+
+
+def test_the_list_of_devices(python):
+    said = python(
+        "import sys, narrowgauge.__main__ as command; sys.argv[1:] = ['devices']; command.main()"
+    )
+    assert {"cpu:0:", "opencl:0:", "vulkan:0:", "metal:"} <= {*said}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):

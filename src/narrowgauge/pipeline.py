@@ -16,7 +16,6 @@ from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
 from .codegen.text import Module
 from .errors import CompileError
-from .gpu import schedule_for_gpu
 from .ir.expr import FALSE, is_index
 from .ir.stmt import Loop, Program
 from .ir.walk import find
@@ -93,7 +92,9 @@ def compile_variant(
             observer(name, program)
 
     program = source
-    scheduler = schedule_for_gpu if options.target.gpu else schedule
+    scheduler = schedule
+    if options.target.gpu:
+        from .gpu import schedule_for_gpu as scheduler  # most programs never need it
     for name, program in scheduler(source, launch, options.strict, hopeful, options.steps):
         record(name, program)
     for name, program in lower(program, launch, options.min_bits):  # noqa: B020
