@@ -88,7 +88,7 @@ _AMD = Gpu("amdgcn", "hip", warp=32, blocks=(1 << 22) - 1, row=64)
 _OPENCL = Gpu(
     "opencl", "opencl", warp=1, blocks=(1 << 22) - 1, largest_block=256, shared_bytes=27 << 10
 )
-_WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=12 << 10)
+_WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=11 << 10)
 _WGPU = replace(_WGPU, has_math=False)
 
 _TABLE: dict[str, Callable[[], Target]] = {
