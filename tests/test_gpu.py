@@ -57,7 +57,7 @@ def test_benchmark_kernels(name, target):
         assert not same_as_the_cpu(case.function, target, *case.arguments(size), rtol=1e-4)
 
 
-@on_all
+@on_each
 @pytest.mark.parametrize(
     "generator", [random_kernels, random_schedules], ids=["plain", "scheduled"]
 )

@@ -333,3 +333,15 @@ def test_fixed_point_keeps_29_bits():
     multiplier, shift = ops.fixed_point(scales)
     assert multiplier.dtype == shift.dtype == np.int32
     np.testing.assert_allclose(multiplier / 2.0**shift, scales, rtol=2**-29)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_a_nan_spoils_its_whole_row_and_no_other(name):
+    x = f32(5, 70)
+    x[0, 0] = x[1, 40] = x[2] = np.nan
+    x[3, :9] = -np.inf
+    tensor = te.placeholder(x.shape, "float32")
+    te.kernel([tensor, getattr(ops, name)(tensor)])(x, out := np.zeros_like(x))
+    expected = getattr(torch, name)(torch.from_numpy(x), 1)
+    np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-6)
+    assert np.isnan(out[:3]).all() and not np.isnan(out[3:]).any()

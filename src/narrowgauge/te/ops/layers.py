@@ -90,9 +90,13 @@ def _statistic(
 def _below_the_top(x: Tensor, axis: Axes, name: str) -> Callable[[Sequence[Expr]], Expr]:
     """Each element less the greatest along the axis, so that `exp` of it cannot overflow."""
     _floats(x)
-    top = _statistic(
-        x, axis, f"{name}_max", lambda i, ks: reductions.max(x[i], axis=ks, init=-math.inf)
+    # It is quicker to pass a NaN by. That still spoils its row, through the sum.
+    greatest = reductions.comm_reducer(
+        lambda top, term: te.if_then_else(term > top, term, top),
+        lambda dtype: te.const(-math.inf, dtype),
+        "max",
     )
+    top = _statistic(x, axis, f"{name}_max", lambda i, ks: greatest(x[i], ks))
     return lambda i: widened(x[i]) - top(i)
 
 
