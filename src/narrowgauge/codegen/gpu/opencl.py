@@ -132,6 +132,8 @@ class _Kernel(Level):
                 return self.converted(x, source, e.type)
             case "bit_length":
                 return f"{source.bits} - clz({x})"
+            case "mulhi" if source.bits < 64:  # PoCL's `mul_hi` is far slower
+                return f"({name})((ulong){x} * {args[1]} >> {source.bits})"
             case "bits":
                 return f"as_{name}({x})"
             case "and" | "or" | "xor" if source == BOOL:
