@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -373,3 +374,10 @@ def test_schedules_that_bind_loops(target, rng):
     s.cache_read("x", j)
     s.build()(b, out := np.zeros((70, 45), np.float32))
     assert np.array_equal(out, b.T) and launches(s.build(), b, out) == [(64, True)]
+
+
+@on_each
+@pytest.mark.parametrize("name", ["softmax", "matmul", "histogram", "count_positive"])
+def test_the_variant_with_no_guard(name, target):
+    case, unguarded = CASES[name], replace(target, variants=0)
+    assert not same_as_the_cpu(case.function, unguarded, *case.arguments("small"), rtol=1e-4)

@@ -1,11 +1,12 @@
 """Guards, crossed exhaustively on a target whose integers have 8 and 16 bits."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from core_kernels import add, avg_pool, flat_upsample, transpose
-from machines import TINY
+from machines import CPU, TINY
 from reference import Reference, compare, fenced
 
 import narrowgauge as ng
@@ -135,10 +136,8 @@ def test_one_compile_serves_all_shapes_of_a_layout(compiles):
     assert len(compiles) == 1
 
 
-def test_past_the_limit_of_variants_one_with_no_guard_serves(compiles, monkeypatch):
-    monkeypatch.setattr(dispatch, "MAX_VARIANTS", 2)
-
-    @ng.kernel
+def test_past_the_limit_of_variants_one_with_no_guard_serves(compiles):
+    @ng.kernel(target=replace(CPU, variants=2))
     def double(x, out):
         for i in range(len(x)):
             out[i] = 2 * x[i]

@@ -3,14 +3,15 @@
 import itertools
 import re
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from machines import EAGER, EMULATED, TINY
+from machines import CPU, EAGER, EMULATED, TINY
 
 import narrowgauge as ng
-from narrowgauge import dispatch, pipeline, te
+from narrowgauge import pipeline, te
 from narrowgauge.ir.stmt import Check, Loop
 from narrowgauge.ir.walk import find
 
@@ -161,10 +162,11 @@ def test_an_int32_variable_refuses_what_it_cannot_hold():
 def test_a_declared_type_is_a_range(dtype, monkeypatch):
     stages = {}
     monkeypatch.setattr(pipeline, "observers", [stages.__setitem__])
-    monkeypatch.setattr(dispatch, "MAX_VARIANTS", 0)  # no guard, so only the declaration can help
+    unguarded = replace(CPU, variants=0)  # so only the declaration can help
     a = te.placeholder(te.var("size", dtype), "int32")
     products = te.compute(a.shape, lambda i: a[i].astype("int64") * i)
-    assert list(run(products, 3, a=(a, np.full(3, 7, "int32")))) == [0, 7, 14]
+    te.kernel([a, products], target=unguarded)(np.full(3, 7, "int32"), out := np.zeros(3, int))
+    assert list(out) == [0, 7, 14]
     assert bool(find(find(stages["widths"].body.stmts, Loop), Check)) == (dtype == "int64")
 
 

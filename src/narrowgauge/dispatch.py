@@ -16,8 +16,6 @@ from .runtime.devices.placed import on_device
 from .runtime.variants import MISSED, Variant, written_arguments
 from .target import find_target
 
-MAX_VARIANTS = 24  # for one signature; further launches share one with no guard
-
 
 class Family:
     """The variants of a kernel for one signature, and on a GPU for the device of one `ordinal`.
@@ -68,10 +66,10 @@ class Family:
         for guarded in (True, False):
             key = cache.key(self.key, hopeful, guarded)
             for data in cache.objects(key):
-                if len(known) < MAX_VARIANTS or not guarded:
+                if len(known) < self.options.target.variants or not guarded:
                     tried.append(self._loaded(data, hopeful))
                     yield tried[-1]
-            while len(known) < MAX_VARIANTS or not guarded:
+            while len(known) < self.options.target.variants or not guarded:
                 with compiling():
                     # While this thread waited, another may have compiled what it needs.
                     if not (others := [v for v in known.values() if v not in tried]):

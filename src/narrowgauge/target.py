@@ -52,6 +52,7 @@ class Target:
     typical: int = 16  # a guard that caps sizes below this would fail too often to be worth it
     grain: int = 1 << 14  # the least work, in scalar operations, to hand to a thread
     hot: int = 1 << 10  # the fewest iterations for which a launch is worth a variant of its own
+    variants: int = 24  # the most for one signature; further launches share one with no guard
     gpu: Gpu | None = None
 
 
@@ -79,7 +80,8 @@ def _cpu() -> Target:
 
 
 def _gpu(name: str, gpu: Gpu, triple: str = "", cpu: str = "", features: str = "") -> Target:
-    return Target(name, triple, cpu, features, 16, 255, fma=True, halves=True, gpu=gpu)
+    # Teams and tiles come in many sizes, and beside a launch a longer chain of guards costs little.
+    return Target(name, triple, cpu, features, 16, 255, fma=True, halves=True, variants=96, gpu=gpu)
 
 
 _CUDA = Gpu("nvptx", "cuda", warp=32, blocks=(1 << 31) - 1)

@@ -115,7 +115,7 @@ def _loops(compiled: Compiled) -> Iterator[Finding]:
             if not any("threads" in text for text in said):
                 why = "a loop around it has them" if site in threaded else "too little work"
                 said.append(f"no threads: {why}")
-            if not any("vectors" in text for text in said):
+            if not compiled.launch.target.gpu and not any("vectors" in text for text in said):
                 why = (
                     "a loop around it has them"
                     if loop in in_vectors

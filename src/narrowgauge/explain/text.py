@@ -16,8 +16,9 @@ from .findings import Finding, findings
 def render(compiled: Compiled, annotated: Translation, options: Options, steps: str) -> str:
     final, target = compiled.stages["widths"], options.target
     left = {check.fault.number for check in find(find(final.body.stmts, Loop), Check)}
+    machine = f" ({target.cpu}, {8 * target.vector_bytes}-bit vectors)" * (not target.gpu)
     lines = [
-        f"{final.name} on {target.name} ({target.cpu}, {8 * target.vector_bytes}-bit vectors)",
+        f"{final.name} on {target.name}{machine}",
         f"  widest index: {index_bits(final)} bits; in innermost loops: {inner_bits(final)} bits",
         f"  checks left in loops: {len(left) or 'none'}",
         "",

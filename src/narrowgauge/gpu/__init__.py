@@ -11,7 +11,7 @@ from ..arith.facts import Facts
 from ..arith.launch import Launch
 from ..arith.positions import descend, map_loops
 from ..arith.simplify import simplify
-from ..arith.steps import band, rebound
+from ..arith.steps import band, rebound, remark
 from ..ir.expr import product
 from ..ir.stmt import Alloc, Block, Loop, Program, Return, Stmt
 from ..ir.walk import find
@@ -54,9 +54,13 @@ def schedule_for_gpu(
         if not loop.axis and is_bound(loop) and loop.obstacle:
             return [descend(loop, here, visit)]
         if not _needs_room(loop, place):
-            return _launched(loop, place.at(here)) or [descend(loop, here, visit)]
-        if loop.obstacle or not (batched := with_room(loop, place.at(here))):
+            counted = loop if loop.obstacle else remark(loop, "no threads: each is launched alone")
+            return _launched(loop, place.at(here)) or [descend(counted, here, visit)]
+        if loop.obstacle:
             return [descend(loop, here, visit)]
+        if not (batched := with_room(loop, place.at(here))):
+            why = "no threads: what it allocates is too large, or has a size that data decide"
+            return [descend(remark(loop, why), here, visit)]
         *allocs, batches = mark_independent(Block(tuple(batched)), here, strict).stmts
         assert isinstance(batches, Loop)
         return [*allocs, descend(batches, here, visit)]

@@ -12,7 +12,7 @@ from ..schedule.cost import operations, trip_estimate
 from ..schedule.patterns import DEPTH, reuse, shares_rows, vector_cost
 from ..schedule.vectors import varying
 from . import staging
-from .grid import Place, may_repeat, points, ranked
+from .grid import Place, may_repeat, points
 from .runs import Run
 from .shares import is_shared, shared_band
 from .teams import in_teams, shared_loops
@@ -107,10 +107,6 @@ def _may_interleave(loops: Sequence[Loop], body: Block, place: Place) -> bool:
     return is_single and place.facts.proves(points(loops) <= place.gpu.blocks * 32, wish=True)
 
 
-def _with_ranks(loops: Sequence[Loop], body: Block, place: Place) -> Block:
-    return body if place.hopeful else ranked(ranked(body, loops), ())
-
-
 def _as_a_product(loops: Sequence[Loop], walking: Loop, body: Block, place: Place) -> Loop | None:
     """Tiles a band whose iterations share what their inner loops load."""
     if not _may_interleave(loops, body, place) or not may_repeat(body):
@@ -121,7 +117,7 @@ def _as_a_product(loops: Sequence[Loop], walking: Loop, body: Block, place: Plac
         return None
     total, resident, threads = points(loops), place.gpu.resident, place.gpu.threads
     sums = sum(len(loop.carried) for loop in find(body.stmts, Loop))
-    body, cuts = _with_ranks(loops, body, place), {loop: Cut(loop) for loop in loops}
+    body, cuts = place.ranked(body, loops), {loop: Cut(loop) for loop in loops}
 
     def tiled(text: str, stage: staging.Stage | None = None) -> Loop:
         order = sorted(loops, key=lambda loop: loop is walking)
@@ -151,8 +147,8 @@ def _one_by_one(loops: Sequence[Loop], walking: Loop, body: Block, place: Place)
     """A thread for each iteration, or for a few, so that enough loads are under way."""
     if not _may_interleave(loops, body, place):
         plain = [Cut(loop) for loop in loops]
-        return in_tiles(loops, plain, _with_ranks(loops, body, place), place, "on threads")
-    body, gpu = _with_ranks(loops, body, place), place.gpu
+        return in_tiles(loops, plain, place.ranked(body, loops), place, "on threads")
+    body, gpu = place.ranked(body, loops), place.gpu
     others = [loop for loop in loops if loop is not walking]
 
     def tiled(text: str, *chosen: Cut, **how: Any) -> Loop:

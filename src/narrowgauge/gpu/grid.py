@@ -41,6 +41,10 @@ class Place:
     def must_fail_in_order(self, stmts: Sequence[Stmt]) -> bool:
         return not self.hopeful and bool(find(stmts, Check))
 
+    def ranked(self, body: Block, loops: Sequence[Loop]) -> Block:
+        """The body of a band that no team shares, with both ranks if its checks need them."""
+        return body if self.hopeful else ranked(ranked(body, loops), ())
+
 
 class Digits:
     """Takes numbers apart, and names the pieces with the ranges that they have by construction."""

@@ -9,10 +9,9 @@ from ..ir.stmt import Alloc, Barrier, Block, Buffer, Load, Loop, Stmt, Store
 from ..ir.types import integer
 from ..ir.walk import find, map_statements, with_buffers
 from ..schedule.private import Scatter
-from .grid import Place, described, launch, only_if, points, ranked, runs
+from .grid import Place, described, launch, only_if, points, runs
 from .shares import Share, shared_band
 
-_SHARED_ELEMENTS = 4096
 _SHARE = 64  # iterations for each thread, before there are more blocks
 
 
@@ -40,8 +39,8 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
     table, site, threads, total = stores[0].buffer, loop.site, place.gpu.threads, points(loops)
     if not table.shape or len(table.shape) > 1:
         return None
-    (length,) = table.shape
-    if not place.when((length <= _SHARED_ELEMENTS) & (total >= length * _SHARE)):
+    (length,), room = table.shape, place.gpu.shared_bytes // 8
+    if not place.when((length <= room) & (total >= length * _SHARE)):
         return None
     dtype = table.dtype
     if dtype.is_int:  # only 32-bit additions are native there
@@ -49,9 +48,8 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
         reach = sum(max(-low, high) for low, high in ends)
         fits = reach < 1 << 31 and place.facts.proves(total * reach < 1 << 31, wish=True)
         dtype = integer(32 if fits else 64)
-    own = Buffer(table.name + ".shared", dtype, dtype.size, (Const(_SHARED_ELEMENTS),))
-    body = with_buffers(loops[-1].body, {table: own})
-    body = body if place.hopeful else ranked(ranked(body, loops), ())
+    own = Buffer(table.name + ".shared", dtype, dtype.size, (Const(room),))
+    body = place.ranked(with_buffers(loops[-1].body, {table: own}), loops)
     blocks = minimum(
         ceildiv(total, threads * _SHARE), min(place.gpu.resident // threads + 1, place.gpu.blocks)
     )

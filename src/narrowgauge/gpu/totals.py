@@ -9,7 +9,7 @@ from ..ir.walk import bind, find
 from ..schedule.dependence import examined
 from ..schedule.reductions import in_parts
 from ..schedule.threads import merged_parts, slot_dtype
-from .grid import Digits, Place, described, launch, only_if, points, ranked
+from .grid import Digits, Place, described, launch, only_if, points
 from .shares import Share, shared_band
 from .teams import Team, gathered, in_teams
 
@@ -23,7 +23,7 @@ def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
     if slots is None:
         return None
     loops, threads, site = shared_band(loop), place.gpu.threads, loop.site
-    body = loops[-1].body if place.hopeful else ranked(ranked(loops[-1].body, loops), ())
+    body = place.ranked(loops[-1].body, loops)
     most = Const(min(_MOST_BLOCKS, place.gpu.blocks))
     digits = Digits(place.facts)
     wanted = minimum(maximum(ceildiv(points(loops), threads * _SHARE), 1), most)
