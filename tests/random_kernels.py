@@ -441,7 +441,7 @@ def check(seed, launches=5, targets=TARGETS, writing=Writer, making=ng.kernel):
         make = launch(seed * 100 + number, dtypes, layouts, target.word)
         try:
             errors.append(compare(kernel, reference, make, rtol=1e-6))
-        except ng.TargetError:
+        except (ng.TargetError, MemoryError):  # 16 bits address only so much
             assert target is TINY
         except Exception as error:
             shown = [getattr(arg, "shape", arg) for arg in make()]

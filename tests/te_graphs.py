@@ -346,7 +346,7 @@ def check(seed, launches=4):
     for number in range(launches):
         try:
             errors.append(graph.compare(run, seed * 100 + number))
-        except ng.TargetError:
+        except (ng.TargetError, MemoryError):  # 16 bits address only so much
             assert target is TINY
     return errors
 
