@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 from ..ir.expr import FALSE, TRUE, Const, Expr, Op, Var, by_serial, is_launch, minimum
 from ..ir.stmt import Check, Loop, Stmt
@@ -68,6 +69,10 @@ class Facts:
 
     def inside(self, loop: Loop) -> Facts:
         return self.within(loop.var, loop.start, loop.stop)
+
+    def inside_all(self, loops: Iterable[Loop]) -> Facts:
+        """The facts inside a nest of these loops, the outermost first."""
+        return reduce(Facts.inside, loops, self)
 
     def step_over(self, stmt: Stmt) -> None:
         if isinstance(stmt, Check):

@@ -49,9 +49,7 @@ def _team(
     inner, gpu = shared_loops(body.stmts), place.gpu
     if not inner or find(body.stmts, Alloc):
         return None
-    facts = place.facts
-    for loop in loops:
-        facts = facts.inside(loop)
+    facts = place.facts.inside_all(loops)
     bands = [shared_band(loop) for loop in inner]
     total = product(trip_estimate(loop, place.facts) for loop in loops)
     lengths = (product(_length(loop, total, facts) for loop in band) for band in bands)

@@ -52,10 +52,9 @@ def as_bound(loop: Loop, place: Place) -> Stmt | None:
     if not _has_threads(loop) or loop.obstacle or loop.carried or find([loop], Return):
         return None
     outer = list(takewhile(lambda each: not each.obstacle, band(loop)))
-    blocks = [each for each in outer if not each.axis.startswith("thread")]
     last = max((at + 1 for at, each in enumerate(outer) if each.axis), default=len(outer))
-    blocks, threads = [each for each in blocks if each in outer[:last]], outer[:last]
-    threads = [each for each in threads if each not in blocks]
+    threads = [each for each in outer[:last] if each.axis.startswith("thread")]
+    blocks = [each for each in outer[:last] if each not in threads]
     if [*blocks, *threads] != outer[:last] and place.must_fail_in_order([loop]):
         return None
     body = outer[last - 1].body
@@ -91,9 +90,9 @@ def _marked(block: Block, place: Place, is_in_a_thread: bool) -> Block:
                 stmt = replace(stmt, obstacle=stmt.obstacle or "the schedule has not bound it")
             return replace(stmt, body=_marked(stmt.body, place, is_in_a_thread))
         loops = list(takewhile(lambda loop: loop.axis.startswith("thread"), band(stmt)))
-        body = _marked(loops[-1].body, place, True)
         if stmt.carried or any(loop.obstacle for loop in loops) or place.must_fail_in_order([stmt]):
             return replace(stmt, body=_marked(stmt.body, place, True))
+        body = _marked(loops[-1].body, place, True)
         return stacked(sorted(loops, key=lambda loop: loop.axis, reverse=True), body)
 
     return Block(tuple(map(each, block.stmts)), block.results)

@@ -13,8 +13,7 @@ _BUDGET = 1 << 30  # bytes for all the iterations that run at once
 
 
 def is_local(alloc: Alloc, place: Place) -> bool:
-    size = alloc.constant_bytes
-    return size is not None and size <= place.gpu.local_bytes
+    return alloc.fits(place.gpu.local_bytes)
 
 
 def with_room(loop: Loop, place: Place) -> list[Stmt] | None:

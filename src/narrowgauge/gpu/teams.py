@@ -48,9 +48,7 @@ def in_teams(
     """Launches a team for each iteration of a band. With `spacing`, teams lie between others."""
     threads = max(size * spacing, place.gpu.threads if size <= place.gpu.warp else 0)
     teams, total = threads // size, points(loops)
-    facts = place.facts
-    for loop in loops:
-        facts = facts.inside(loop)
+    facts = place.facts.inside_all(loops)
     if place.must_fail_in_order(body.stmts):
         body = ranked(body, loops)
 

@@ -82,9 +82,9 @@ def in_tiles(
                 values |= stage.places({cut.loop.var: local[cut] for cut in cuts})
             return copy(source, values)
 
+        source = stage.body if stage else body
         copies = [
             iteration(turns, run.iteration(turns[in_order.index(cuts[-1])]) if run else source)
-            for source in [stage.body if stage else body]
             for turns in itertools.product(*(range(cut.each) for cut in in_order))
         ]
         whole = jam(copies)

@@ -196,6 +196,10 @@ class Alloc:
         is_fixed = len(extents) == len(self.shape) and not self.returned
         return math.prod(extents) * self.buffer.dtype.size if is_fixed else None
 
+    def fits(self, limit: int) -> bool:
+        """Whether it never has more than so many bytes."""
+        return (size := self.constant_bytes) is not None and size <= limit
+
     @staticmethod
     def own(buffer: Buffer, site: Site, zeroed: bool = False) -> Alloc:
         """For the scheduler's own use. If it fails, the exact variant has a try."""

@@ -101,9 +101,8 @@ def _from_dlpack(tensor: Any) -> np.ndarray:
             raise TargetError(
                 "it is not in the memory of the CPU or of a GPU that we drive; move it there"
             )
-        if (
-            torch and getattr(tensor, "dtype", None) is torch.bfloat16
-        ):  # which NumPy's DLPack does not know
+        # NumPy's DLPack does not know bfloat16.
+        if torch and getattr(tensor, "dtype", None) is torch.bfloat16:
             return np.from_dlpack(tensor.view(torch.int16)).view(numpy_dtype(BFLOAT16))
         return plain_array(np.from_dlpack(tensor))
     except (BufferError, RuntimeError, ValueError) as error:

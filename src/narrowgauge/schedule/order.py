@@ -64,7 +64,7 @@ def sink_updates(block: Block, facts: Facts) -> Block:
         order, body = [loop], loops[-1].body
         for at, inner in enumerate(loops[1:]):
             if memory_obstacle(
-                stacked([inner, loop, *loops[at + 2 :]], body), _within(here, order[:-1])
+                stacked([inner, loop, *loops[at + 2 :]], body), here.inside_all(order[:-1])
             ):
                 break
             order.insert(at, inner)
@@ -74,12 +74,6 @@ def sink_updates(block: Block, facts: Facts) -> Block:
         return [stacked([*order, *loops[len(order) :]], body)]
 
     return inside_out(block, facts, rule)
-
-
-def _within(facts: Facts, loops: list[Loop]) -> Facts:
-    for loop in loops:
-        facts = facts.inside(loop)
-    return facts
 
 
 def collapse(block: Block, facts: Facts) -> Block:

@@ -79,8 +79,7 @@ class _Host(Body):
         self.kernels: list[DeviceKernel] = []
 
     def needs_the_host(self, stmt: Stmt) -> bool:
-        sizes = [alloc.constant_bytes for alloc in find([stmt], Alloc)]
-        is_local = all(size is not None and size <= self.gpu.local_bytes for size in sizes)
+        is_local = all(alloc.fits(self.gpu.local_bytes) for alloc in find([stmt], Alloc))
         has_launch = any(loop.threads for loop in find([stmt], Loop))
         return isinstance(stmt, Alloc) or has_launch or not is_local
 

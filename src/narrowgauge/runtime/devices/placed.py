@@ -101,14 +101,13 @@ def as_placed(value: Any) -> Placed | None:
     layout = interface["shape"], numpy_dtype(dtype_of(dtype)), interface.get("strides")
     placed = _Memory(value).array(address, *layout, is_locked).view(Placed)
     is_amd = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_ROCM
-    driver = importlib.import_module(".hip" if is_amd else ".cuda", __package__)
-    ordinal = driver.ordinal_of(address) if placed.size else 0
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         ordinal, stream = value.device.index, torch.cuda.current_stream(value.device).cuda_stream
-    placed.where, placed.stream = (
-        Where(find_target("amdgpu" if is_amd else "cuda"), ordinal),
-        stream,
-    )
+    else:
+        driver = importlib.import_module(".hip" if is_amd else ".cuda", __package__)
+        ordinal = driver.ordinal_of(address) if placed.size else 0
+    placed.where = Where(find_target("amdgpu" if is_amd else "cuda"), ordinal)
+    placed.stream = stream
     return placed
 
 
