@@ -2,43 +2,24 @@
 
 import argparse
 import importlib
-from collections.abc import Iterator
-from typing import Any
+import pkgutil
+import sys
 
-from .errors import TargetError
-from .runtime.native import threads
-from .target import Target, find_target, targets
+from . import commands
 
 
-def _devices(target: Target) -> list[dict[str, Any]]:
-    if not target.gpu:
-        return [{"name": target.cpu, "threads": threads(), "vector bits": 8 * target.vector_bytes}]
-    return importlib.import_module(f"{__package__}.runtime.devices.{target.gpu.driver}").found()
-
-
-def _lines(target: Target) -> Iterator[str]:
-    try:
-        devices = _devices(target)
-    except TargetError as error:
-        yield f"{target.name}: not usable: {error}"
-        return
-    if not devices:
-        yield f"{target.name}: not usable: there is no such device"
-    for ordinal, facts in enumerate(devices):
-        yield f"{target.name}:{ordinal}: {facts['name']}"
-        for limit, value in facts.items():
-            if limit != "name":
-                yield f"    {limit}: {value:,}" if type(value) is int else f"    {limit}: {value}"
-
-
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="narrowgauge")
-    commands = parser.add_subparsers(required=True, dest="command")
-    commands.add_parser("devices", help="list what each target can run on here, with its limits")
-    parser.parse_args()
-    for name in targets():
-        print(*_lines(find_target(name)), sep="\n")
+    choices = parser.add_subparsers(required=True, metavar="command")
+    for _, name, _ in pkgutil.iter_modules(commands.__path__):
+        if not name.startswith("_"):
+            command = importlib.import_module(f"{commands.__name__}.{name}")
+            own = choices.add_parser(name, help=command.__doc__, description=command.__doc__)
+            own.set_defaults(run=command.run)
+            command.declare(own)
+    arguments = parser.parse_args()
+    return arguments.run(arguments)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
