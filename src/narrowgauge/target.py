@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -40,6 +41,7 @@ class Target:
     registers: int  # vector registers
     fma: bool  # whether multiply-add is fused
     halves: bool  # whether float16 converts to and from float32
+    float_vectors: bool = True  # whether vectors do float arithmetic, and as IEEE says
     masks: bool = False  # whether masked loads and stores are cheap at every element size
     scales: bool = False  # whether x * 2^n is one instruction
     permutes: bool = False  # whether 16 words can be picked from 32 by run-time indices
@@ -48,28 +50,67 @@ class Target:
     cache_bytes: int = 0  # data beyond this will not be in a cache when it is next read
     widths: tuple[int, ...] = (16, 32, 64)  # what `min_bits` may be
     narrow: int = 32  # the index width that the machine likes, and the default `min_bits`
-    word: int = 64  # the width of an address, and the most that a kernel's integer may need
+    word: int = 64  # the most that a kernel's integer may need
+    address_bits: int = 64
     typical: int = 16  # a guard that caps sizes below this would fail too often to be worth it
     grain: int = 1 << 14  # the least work, in scalar operations, to hand to a thread
     hot: int = 1 << 10  # the fewest iterations for which a launch is worth a variant of its own
     variants: int = 24  # the most for one signature; further launches share one with no guard
     gpu: Gpu | None = None
+    freestanding: bool = False  # whether its code must do without threads and libraries
+    emulator: str = ""  # the program that runs its code on another machine
+
+    @property
+    def has_math(self) -> bool:
+        """Whether there is a math library to call. If not, lower/libm stands in."""
+        return self.gpu.has_math if self.gpu else not self.freestanding
+
+
+def _cross(name: str, triple: str, cpu: str, features: str, **facts: Any) -> Target:
+    facts = {"fma": True, "halves": True, "freestanding": True, **facts}
+    return Target(name, triple, cpu, features, emulator=f"qemu-{name}", **facts)
+
+
+_HEXAGON = _cross(
+    "hexagon",
+    "hexagon-unknown-linux-musl",
+    "hexagonv66",
+    "+hvxv66,+hvx-length128b",
+    vector_bytes=128,
+    registers=32,
+    address_bits=32,
+    float_vectors=False,  # HVX has them from v68
+)
+_AARCH64 = _cross(
+    "aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", vector_bytes=16, registers=32
+)
+_ARM = _cross(
+    "arm",
+    "armv7a-unknown-linux-gnueabihf",
+    "generic",
+    "+neon,+vfp4,+hwdiv-arm",  # Cortex-A7, A15 and all later cores
+    vector_bytes=16,
+    registers=16,
+    address_bits=32,
+    float_vectors=False,  # 32-bit NEON flushes subnormal numbers to zero
+)
 
 
 @cache
 def _cpu() -> Target:
-    has = llvm.get_host_cpu_features()
+    has, triple = llvm.get_host_cpu_features(), llvm.get_process_triple()
+    host: dict[str, Any] = {"name": "cpu", "triple": triple, "features": has.flatten()}
+    host["cpu"] = llvm.get_host_cpu_name()
+    if triple.startswith(("aarch64", "arm64")):
+        return replace(_AARCH64, **host, freestanding=False, emulator="")
     wide = bool(has.get("avx512bw"))
     return Target(
-        name="cpu",
-        triple=llvm.get_process_triple(),
-        cpu=llvm.get_host_cpu_name(),
-        features=has.flatten(),
+        **host,
         vector_bytes=64 if wide else 32 if has.get("avx2") else 16,
-        registers=32 if wide or has.get("neon") else 16,
+        registers=32 if wide else 16,
         masks=wide,
-        fma=bool(has.get("fma") or has.get("neon")),
-        halves=bool(has.get("f16c") or has.get("neon")),
+        fma=bool(has.get("fma")),
+        halves=bool(has.get("f16c")),
         scales=wide,
         permutes=wide,
         byte_tables=wide and bool(has.get("avx512vbmi")),
@@ -101,6 +142,9 @@ _TABLE: dict[str, Callable[[], Target]] = {
     "opencl": lambda: _gpu("opencl", _OPENCL),
     "vulkan": lambda: _gpu("vulkan", _WGPU),
     "metal": lambda: _gpu("metal", replace(_WGPU, driver="metal")),
+    "hexagon": lambda: _HEXAGON,
+    "aarch64": lambda: _AARCH64,
+    "arm": lambda: _ARM,
 }
 
 

@@ -22,7 +22,7 @@ _UNSIGNED_ABS = r"{ .reg .b\1 negated; neg.s\1 negated, \3; min.u\1 \2, \3, nega
 
 @cache
 def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
-    if target.gpu:
+    if target.triple != llvm.get_process_triple():
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     llvm.initialize_native_target()

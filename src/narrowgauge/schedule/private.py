@@ -50,7 +50,8 @@ def privatise(block: Block, facts: Facts, threads: Var, strict: bool) -> Block:
     def faster(scatter: Scatter, here: Facts) -> Stmt | None:
         loop, table, launch = scatter.loop, scatter.table, here.launch
         total, size = iterations([loop], here), product(table.shape or ())
-        if launch.require((threads > 1) & (total >= (size + launch.target.grain) * threads)):
+        is_worth_threads = (threads > 1) & (total >= (size + launch.target.grain) * threads)
+        if not launch.target.freestanding and launch.require(is_worth_threads):
             return If(loop.start < loop.end, _with_copies(loop, table, threads))
         if table.dtype.is_int and launch.require(total >= size * 4):
             return over(loop, loop.start, loop.end, ())

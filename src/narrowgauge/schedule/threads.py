@@ -40,7 +40,7 @@ def use_threads(block: Block, facts: Facts, threads: Var) -> Block:
         wanted = minimum(worth, select(threads > 1, threads * _CHUNKS_PER_THREAD, 1))
         return _in_chunks(loop, here, select(wanted < threads, wanted, wanted // threads * threads))
 
-    return map_loops(block, facts, visit)
+    return block if facts.launch.target.freestanding else map_loops(block, facts, visit)
 
 
 class _Numbers:
