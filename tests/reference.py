@@ -56,7 +56,7 @@ class Exact:
 
     def __getitem__(self, key):
         for part in key if isinstance(key, tuple) else (key,):
-            if isinstance(part, int) and abs(part) >> 62:
+            if isinstance(part, int) and not -(2**63) <= part < 2**63:
                 raise IndexError(part)
         return exact(self.array[key])
 

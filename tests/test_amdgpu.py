@@ -11,7 +11,6 @@ import random_kernels
 from cases import CASES
 from emulator import Emulator
 from machines import AMDGPU, emulated, varied
-from test_docs import example
 from test_gpu import same_as_the_cpu
 from test_ptx import large_arguments
 
@@ -186,7 +185,3 @@ def test_missing_tools_are_named(monkeypatch, tmp_path):
     monkeypatch.setattr(glob, "glob", lambda pattern: [])
     with pytest.raises(ng.TargetError, match="apt install rocm-device-libs"):
         to_assembly(code, GFX942)
-
-
-def test_the_manual_example(python):
-    assert python(example("docs/amdgpu.md")) == ["True"]

@@ -13,7 +13,6 @@ import pytest
 import torch
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
-from test_docs import example
 
 from narrowgauge import blas
 from narrowgauge.blas import openblas, products, vectors
@@ -329,10 +328,6 @@ def test_without_the_extra(python):
             print(error)
     """)
     assert "pip install '.[blas]'" in " ".join(said)
-
-
-def test_the_manual(python):
-    assert python(example("docs/blas.md")) == ["5.0", "2147483655", "[12.", "14.]"]
 
 
 # With the real limit. Memory that is never written costs nothing.

@@ -1,29 +1,63 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
+import manual
 import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def example(page):
-    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def follow(page, folder):
+    """Gives what went wrong, if anything."""
+    (folder / "reader").mkdir()
+    done = subprocess.run(
+        [sys.executable, "-B", manual.__file__, page],
+        cwd=folder / "reader",
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    return done.stderr if done.returncode else None
 
 
-def test_the_readme_example(python):
-    assert python(example("README.md")) == ["[7", "0]"]
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, tmp_path):
+    if "((h ^ data[i])" in page.read_text():
+        pytest.xfail("a fragment")
+    assert not (trouble := follow(page, tmp_path)), trouble
 
 
-def test_the_report_example(python):
-    said = " ".join(python(example("docs/explain.md")))
-    assert "widest index: 64 bits; in innermost loops: 32 bits" in said
+@pytest.mark.parametrize(
+    ("text", "trouble"),
+    [
+        ("```python\nprint(1)  # 1: one\nprint(2)  # 1\n```", "the output is\n2"),
+        ("```python\nx = 0\n```\nThen:\n```python\n1 / x\n```", "ZeroDivisionError"),
+        ("```sh\necho a b\n```\n\n```text\na ... c\n```", "the output is\na b"),
+        ("```sh\npip install nothing\nfalse\ntrue\n```", "status 1"),
+        ("```c\n// a.c\nint a;\n```\n```c\nint a;\n```\n```c\nint b;\n```", "page.md:8"),
+    ],
+)
+def test_a_wrong_example_is_noticed(text, trouble, tmp_path):
+    (page := tmp_path / "page.md").write_text(text)
+    assert trouble in follow(page, tmp_path)
 
 
-def test_the_gpu_example(python):
-    assert python(example("docs/gpus.md")) == ["[0.", "2.", "0.", "2.]"]
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_that_are_not_run_exist(page):
+    text, script = page.read_text(), (ROOT / "run").read_text()
+    jobs = " ".join(re.findall(r"^  ([\w |]+)\)", script, re.MULTILINE)).split()
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert {*re.findall(r"\./run (\w+)", text)} <= {*jobs}
+    assert {*re.findall(r"pip install '\.\[(\w+)\]'", text)} <= {*extras}
+    assert all((ROOT / path).exists() for path in re.findall(r"\.venv/bin/python (\S+\.py)", text))
 
 
 def test_the_list_of_devices(python):

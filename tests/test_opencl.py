@@ -11,7 +11,6 @@ from cases import CASES
 from core_kernels import add, embedding, softmax
 from machines import varied
 from reference import agrees, assert_same, define
-from test_docs import example
 from test_gpu import same_as_the_cpu
 
 import narrowgauge as ng
@@ -53,10 +52,6 @@ def calls_of(monkeypatch, device, *methods):
 
         monkeypatch.setattr(device, name, spy)
     return calls
-
-
-def test_the_example(python):
-    assert python(example("docs/opencl.md")) == ["[0", "2", "4]", "True"]
 
 
 # Arithmetic

@@ -1,7 +1,6 @@
 """What each step of a schedule does, and that results and errors stay those of the source."""
 
 import re
-from pathlib import Path
 
 import core_kernels as core
 import numpy as np
@@ -506,13 +505,6 @@ def test_the_automatic_steps_of_a_graph():
     scope["tuned"](data, out)
     expected = np.exp(2 * data)
     np.testing.assert_allclose(out, expected / expected.sum(1, keepdims=True), rtol=1e-5)
-
-
-def test_the_manual_s_examples(python):
-    page = (Path(__file__).parent.parent / "docs/schedules.md").read_text()
-    said = " ".join(python("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))))
-    for shown in re.findall(r"```text\n(.*?)```", page, re.DOTALL):
-        assert " ".join(shown.split()) in said
 
 
 def test_random_schedules(two_threads):

@@ -1,4 +1,4 @@
-"""The example, the benchmark and the manual of tensor expressions run, and are right."""
+"""The example and the benchmark of tensor expressions run, and the manual names everything."""
 
 import re
 import runpy
@@ -26,14 +26,6 @@ def test_the_bert_layer(capsys, monkeypatch, two_threads):
 @pytest.mark.parametrize("name", te_versus_loops.CASES)
 def test_both_sides_of_the_benchmark_agree(name):
     te_versus_loops.prepared(name)  # which exits if they do not
-
-
-@pytest.mark.parametrize("page", ["te.md", "operators.md"])
-def test_the_manual_prints_what_it_says(page, python):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    source = "\n".join(blocks)
-    promised = " ".join(re.findall(r"print\(.*\)  # (.*)", source)).split()
-    assert promised and python(source) == promised
 
 
 def test_the_manual_names_everything():

@@ -14,7 +14,6 @@ from cases import CASES, Data
 from core_kernels import add, embedding
 from machines import varied
 from reference import assert_same
-from test_docs import example
 from test_floats import SPECIAL, assert_identical, mapped
 from test_gpu import same_as_the_cpu
 
@@ -258,10 +257,6 @@ def test_metal_gets_the_shaders_that_vulkan_does():
     args = np.ones((3, 99), np.int8)
     ours, theirs = (ng.kernel(add, target=name).explain(*args).code for name in ("metal", "vulkan"))
     assert ours == theirs and "@compute" in ours
-
-
-def test_the_example(python):
-    assert python(example("docs/vulkan.md")) == ["100000"]
 
 
 # Floats
