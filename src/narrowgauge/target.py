@@ -32,6 +32,16 @@ class Gpu:
 
 
 @dataclass(frozen=True)
+class Simd:
+    """A vector unit that cannot gather or load under a mask, and that is slow to test a mask."""
+
+    widest: int  # bits in an integer lane that it can compare
+    narrowest: int = 8  # a user's `min_bits` raises it
+    # Whether it is Hexagon's, which has whole registers only, but can store under a mask.
+    hvx: bool = False
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     triple: str
@@ -57,6 +67,7 @@ class Target:
     hot: int = 1 << 10  # the fewest iterations for which a launch is worth a variant of its own
     variants: int = 24  # the most for one signature; further launches share one with no guard
     gpu: Gpu | None = None
+    simd: Simd | None = None
     freestanding: bool = False  # whether its code must do without threads and libraries
     emulator: str = ""  # the program that runs its code on another machine
 
@@ -64,6 +75,10 @@ class Target:
     def has_math(self) -> bool:
         """Whether there is a math library to call. If not, lower/libm stands in."""
         return self.gpu.has_math if self.gpu else not self.freestanding
+
+    def with_lanes_of(self, bits: int) -> "Target":
+        """The same target, with no lane of its `simd` narrower than `bits`."""
+        return replace(self, simd=replace(self.simd, narrowest=bits)) if self.simd else self
 
 
 def _cross(name: str, triple: str, cpu: str, features: str, **facts: Any) -> Target:
@@ -80,9 +95,16 @@ _HEXAGON = _cross(
     registers=32,
     address_bits=32,
     float_vectors=False,  # HVX has them from v68
+    simd=Simd(32, hvx=True),
 )
 _AARCH64 = _cross(
-    "aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", vector_bytes=16, registers=32
+    "aarch64",
+    "aarch64-unknown-linux-gnu",
+    "generic",
+    "+neon",
+    vector_bytes=16,
+    registers=32,
+    simd=Simd(64),
 )
 _ARM = _cross(
     "arm",
@@ -93,6 +115,7 @@ _ARM = _cross(
     registers=16,
     address_bits=32,
     float_vectors=False,  # 32-bit NEON flushes subnormal numbers to zero
+    simd=Simd(32),
 )
 
 

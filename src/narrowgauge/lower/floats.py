@@ -14,6 +14,7 @@ from .elementary import ELEMENTARY, scale
 def lower_floats(program: Program, target: Target) -> Program:
     # Every float argument arrives as a double.
     doubles = {var: var.fresh(type=WEAK) for var in program.inputs if var.type.is_float}
+    is_inline = target.fma and target.has_math and not target.gpu
 
     def rule(e: Expr) -> Expr:
         if not isinstance(e, Op) or e.name in ("select", "shuffle", "from_thread"):
@@ -31,9 +32,9 @@ def lower_floats(program: Program, target: Target) -> Program:
                 low, high = e.tag.limits if e.tag else word_limits(target.word)
                 is_coarse = -low >> (24 if x.type == FLOAT32 else 53)  # low - 1 rounds to low
                 return (x >= low if is_coarse else x > low - 1) & (x < high + 1)
-            case Op("math", (x,)) if e.tag in ELEMENTARY and target.fma and not target.gpu:
+            case Op("math", (x,)) if e.tag in ELEMENTARY and is_inline:
                 return finish(ELEMENTARY[e.tag](x))
-            case Op("math") if target.gpu and not target.gpu.has_math:
+            case Op("math") if not target.has_math:
                 from .libm import FUNCTIONS  # only now, as it computes its constants
 
                 return finish(FUNCTIONS[e.tag](*e.args)) if e.tag in FUNCTIONS else e
