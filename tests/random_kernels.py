@@ -129,9 +129,13 @@ class Writer:
             lambda: f"({self.element('f')} * {self.element('g')})",
             f"{self.pick('min', 'max')}({x}, {y})",
             f"abs({x})",
-            f"({x} + {self.pick('1', 'p % 8', *self.counters)})",
+            f"({x} + {self.pick('1', 'p % 8', *map(self.modest, self.counters))})",
             lambda: f"({x} if {self.condition(depth - 1)} else {y})",
         )
+
+    def modest(self, counter):
+        """A number that a float holds exactly."""
+        return counter
 
     def condition(self, depth):
         order = self.pick("<", "<=", ">", ">=", "==", "!=")
@@ -412,12 +416,8 @@ class Whole(Reference):
         return result
 
 
-def check(seed, launches=5, targets=TARGETS, writing=Writer, making=ng.kernel):
-    """Compares one kernel with Python. Gives the error of each launch, or None."""
-    rng = random.Random(seed)
-    target = rng.choice(targets)
-    writer = writing(rng, target.word)
-    source = writer.kernel()
+def drawn(rng, target, is_idiom):
+    """The dtypes and layouts of a kernel's arrays, and its options."""
     ints = INT_DTYPES[:4] if target is TINY else INT_DTYPES
     dtypes = {name: rng.choice(ints) for name in RANKS} | dict.fromkeys(
         ("f", "g", "fo"), rng.choice("fd")
@@ -428,12 +428,22 @@ def check(seed, launches=5, targets=TARGETS, writing=Writer, making=ng.kernel):
         )
     if rng.random() < 0.3:
         dtypes["a"] = dtypes["out"]
-    if rng.random() < (0.6 if writer.is_idiom else 0.1):
+    if rng.random() < (0.6 if is_idiom else 0.1):
         dtypes |= {name: rng.choice(["uint8", "uint8", "int8"]) for name in "abc"}
     layouts = {
         name: rng.choice(["plain"] * 9 + ["transposed", "reversed", "spaced"]) for name in RANKS
     }
     options = {"min_bits": rng.choice([None, None, *target.widths]), "strict": rng.random() < 0.1}
+    return dtypes, layouts, options
+
+
+def check(seed, launches=5, targets=TARGETS, writing=Writer, making=ng.kernel):
+    """Compares one kernel with Python. Gives the error of each launch, or None."""
+    rng = random.Random(seed)
+    target = rng.choice(targets)
+    writer = writing(rng, target.word)
+    source = writer.kernel()
+    dtypes, layouts, options = drawn(rng, target, writer.is_idiom)
     function = define(source)
     kernel, reference = making(function, target=target, **options), Whole(function, target.word)
     errors = []

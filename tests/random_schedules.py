@@ -152,25 +152,32 @@ class Scheduled:
             raise
 
 
-def _loops(seed, targets, made):
+def scheduling(seed, made):
+    """A stand-in for `ng.kernel` that takes random steps, and adds its kernel to `made`."""
+
     def making(function, **options):
         kernel = ng.kernel(function, **options)
         names = [*random_kernels.RANKS, *function.__code__.co_varnames[len(random_kernels.RANKS) :]]
         ranks = random_kernels.RANKS.items()
         example = [ng.spec((1,) * n, "f4" if x[0] in "fg" else "i2") for x, n in ranks]
-        made.append(Scheduled(kernel, seed, names, [*example, 1, 1]))
+        scalars = [1] * (function.__code__.co_argcount - len(example))
+        made.append(Scheduled(kernel, seed, names, example + scalars))
         return made[-1]
 
-    return random_kernels.check(seed, 4, targets, Writer, making)
+    return making
 
 
-def _tensors(seed, targets, made):
+def _loops(seed, launches, targets, made):
+    return random_kernels.check(seed, launches, targets, Writer, scheduling(seed, made))
+
+
+def _tensors(seed, launches, targets, made):
     rng = random.Random(-seed)
     target = rng.choice(targets)
     graph, errors = Graph(seed, target.word), []
     kernel = te.kernel(graph.tensors, target=target, min_bits=rng.choice([None, *target.widths]))
     made.append(Scheduled(kernel, seed, [*graph.stages, *"fgab"]))
-    for number in range(4):
+    for number in range(launches):
         try:
             errors.append(graph.compare(made[-1], seed * 100 + number))
         except (ng.TargetError, MemoryError):  # 16 bits address only so much
@@ -178,11 +185,11 @@ def _tensors(seed, targets, made):
     return errors
 
 
-def check(seed, targets=random_kernels.TARGETS):
+def check(seed, launches=4, targets=random_kernels.TARGETS):
     """Compares one scheduled kernel with Python. Gives the error of each launch, or None."""
     made = []
     try:
-        return (_loops if seed % 3 else _tensors)(seed, targets, made)
+        return (_loops if seed % 3 else _tensors)(seed, launches, targets, made)
     except Exception as error:
         error.add_note(f"seed {seed}")
         for each in made:
