@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import CompileError, ScheduleError, TargetError
 from .explain import Report
 from .intrinsics import prange, saturate, wrap
-from .ir.signature import spec
+from .ir.signature import dim, spec
 from .kernel import Kernel, kernel
 from .runtime.devices.placed import DeviceArray, to_device
 from .runtime.native import set_threads, threads
@@ -26,6 +26,7 @@ __all__ = [
     "ScheduleError",
     "TargetError",
     "blas",
+    "dim",
     "kernel",
     "prange",
     "saturate",

@@ -42,6 +42,17 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kernel {self._definition.name} on {self._options.target.name}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from .pickling import reduce  # most programs never need it
+
+        return reduce(self, lambda kernel: (kernel._definition, kernel._options))
+
+    def __copy__(self, memo: object = None) -> "Kernel":
+        """As with a function, a copy is the kernel itself."""
+        return self
+
+    __deepcopy__ = __copy__
+
     def on(self, target: str | Target) -> "Kernel":
         """The same kernel on another target."""
         found = find_target(target)

@@ -69,6 +69,10 @@ class Graph:
             [inspect.Parameter(self.names[item], either) for item in arguments]
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Producers come first, so that pickling does not recurse from stage to stage."""
+        return {"stages": self.stages} | vars(self)
+
     def translate(self, kinds: dict[str, Kind], word: int, notes: bool) -> Translation:
         b = Builder(word, notes)
         b.inline, b.places = partial(inline, b), [self.origin.within(self.name)]
