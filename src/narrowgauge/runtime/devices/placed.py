@@ -177,16 +177,21 @@ def on_device(
                 value[...] = _downloaded(copies[id(value)], device, stream)
 
 
-def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list[Placed]:
-    """Stand-ins with the same strides and alignment, which overlap just as the arrays do."""
+def merged_spans(arrays: Sequence[np.ndarray]) -> list[list[int]]:
+    """The stretches of memory that arrays lie in. Those that overlap share one."""
     spans: list[list[int]] = []
     for low, high in sorted(map(_span, arrays)):
         if spans and low < spans[-1][1]:
             spans[-1][1] = max(spans[-1][1], high)
         else:
             spans.append([low, high])
+    return spans
+
+
+def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list[Placed]:
+    """Stand-ins with the same strides and alignment, which overlap just as the arrays do."""
     copies = {}
-    for low, high in spans:
+    for low, high in merged_spans(arrays):
         block, spare = _Memory(), low % _ALIGNMENT
         if high > low and borrows(device):
             start = device.borrow(low - spare, high - low + spare, block) + spare
