@@ -52,3 +52,6 @@ for _name in ("opencl", "vulkan"):
     GPUS |= three_ways(find_target(_name), _name)
 if HAS_CUDA:
     GPUS |= three_ways(CUDA, "cuda")
+
+# The machines whose code runs under qemu.
+CROSS = {find_target(name): name for name in ("hexagon", "aarch64", "arm")}

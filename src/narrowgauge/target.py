@@ -1,7 +1,7 @@
 """The table of targets: all that the passes know about a machine."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,6 +12,7 @@ from .errors import TargetError
 
 MAX_THREADS = 256
 _SC_LEVEL3_CACHE_SIZE = 194
+_LEAST_CACHE = 1 << 23  # bytes
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Gpu:
     shared_bytes: int = 1 << 15  # for a block's arrays, beside what exchanges of values take
     largest_block: int = 1024
     row: int = 32  # adjacent threads, whose accesses are merged
+    by_rows: bool = False  # whether blocks keep to a row, so that a CPU runs them as vectors
     has_math: bool = True  # whether it has a math library; if not, lower/libm stands in
 
 
@@ -119,16 +121,14 @@ _ARM = _cross(
 )
 
 
-@cache
-def _cpu() -> Target:
-    has, triple = llvm.get_host_cpu_features(), llvm.get_process_triple()
-    host: dict[str, Any] = {"name": "cpu", "triple": triple, "features": has.flatten()}
-    host["cpu"] = llvm.get_host_cpu_name()
-    if triple.startswith(("aarch64", "arm64")):
-        return replace(_AARCH64, **host, freestanding=False, emulator="")
+def x86(triple: str, cpu: str, has: Mapping[str, bool]) -> Target:
+    """The row for an x86-64 processor that has these features, by LLVM's names."""
     wide = bool(has.get("avx512bw"))
     return Target(
-        **host,
+        name="cpu",
+        triple=triple,
+        cpu=cpu,
+        features=_listed(has),
         vector_bytes=64 if wide else 32 if has.get("avx2") else 16,
         registers=32 if wide else 16,
         masks=wide,
@@ -137,10 +137,25 @@ def _cpu() -> Target:
         scales=wide,
         permutes=wide,
         byte_tables=wide and bool(has.get("avx512vbmi")),
-        # Other cores and machines share a larger cache than this, so it cannot be counted on.
-        cache_bytes=min(max(os.sysconf(_SC_LEVEL3_CACHE_SIZE), 1 << 23), 1 << 25),
+        cache_bytes=_LEAST_CACHE,
         byte_dots=wide and bool(has.get("avx512vnni")),
     )
+
+
+def _listed(has: Mapping[str, bool]) -> str:
+    return ",".join("-+"[is_on] + name for name, is_on in sorted(has.items()))
+
+
+@cache
+def _cpu() -> Target:
+    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    has = llvm.get_host_cpu_features()
+    if triple.startswith("aarch64"):
+        row = replace(_AARCH64, name="cpu", freestanding=False, emulator="")
+        return replace(row, triple=triple, cpu=cpu, features=_listed(has))
+    # Other cores and machines share a larger cache than this, so it cannot be counted on.
+    cache_bytes = min(max(os.sysconf(_SC_LEVEL3_CACHE_SIZE), _LEAST_CACHE), 1 << 25)
+    return replace(x86(triple, cpu, has), cache_bytes=cache_bytes)
 
 
 def _gpu(name: str, gpu: Gpu, triple: str = "", cpu: str = "", features: str = "") -> Target:
@@ -154,6 +169,7 @@ _AMD = Gpu("amdgcn", "hip", warp=32, blocks=(1 << 22) - 1, row=64)
 _OPENCL = Gpu(
     "opencl", "opencl", warp=1, blocks=(1 << 22) - 1, largest_block=256, shared_bytes=27 << 10
 )
+_OPENCL = replace(_OPENCL, by_rows=True)
 _WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=11 << 10)
 _WGPU = replace(_WGPU, has_math=False)
 

@@ -60,6 +60,10 @@ def _link(module: llvm.ModuleRef, path: str) -> None:
         library = llvm.parse_bitcode(Path(path).read_bytes())
     except RuntimeError as error:
         raise TargetError(f"{path} is damaged, or too new for llvmlite: {error}") from None
+    _link_privately(module, library)
+
+
+def _link_privately(module: llvm.ModuleRef, library: llvm.ModuleRef) -> None:
     library.triple, library.data_layout = module.triple, module.data_layout
     ours = {function.name for function in module.functions if not function.is_declaration}
     module.link_in(library)
@@ -84,8 +88,28 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     return module
 
 
+def _self_contained(module: llvm.ModuleRef, target: Target, effort: int) -> bytes:
+    """An object that has its own copy of each helper that it calls.
+
+    Which those are shows only once instructions have been chosen, and helpers call helpers.
+    """
+    from .support import NAMES, emit_support  # most programs never need it
+
+    while True:
+        data = bytes(machine(target, effort).emit_object(module.clone()))
+        defined = {function.name for function in module.functions if not function.is_declaration}
+        missing = [name for name in NAMES if name not in defined and f"{name}\0".encode() in data]
+        if not missing:
+            return data
+        text = emit_support(missing, target, function_attributes(target))
+        _link_privately(module, _optimised(text, target, effort))
+
+
 def to_object(text: str, target: Target, effort: int = 2) -> bytes:
-    return bytes(machine(target, effort).emit_object(_optimised(text, target, effort)))
+    module = _optimised(text, target, effort)
+    if target.freestanding:
+        return _self_contained(module, target, effort)
+    return bytes(machine(target, effort).emit_object(module))
 
 
 def to_assembly(text: str, target: Target) -> str:

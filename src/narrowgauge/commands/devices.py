@@ -11,6 +11,10 @@ from ..target import Target, find_target, targets
 
 
 def _devices(target: Target) -> list[dict[str, Any]]:
+    if target.emulator:
+        from ..runtime import emulated
+
+        return [emulated.found(target)]
     if not target.gpu:
         return [{"name": target.cpu, "threads": threads(), "vector bits": 8 * target.vector_bytes}]
     return importlib.import_module(f"..runtime.devices.{target.gpu.driver}", __package__).found()
