@@ -30,6 +30,7 @@ class Gpu:
     largest_block: int = 1024
     row: int = 32  # adjacent threads, whose accesses are merged
     by_rows: bool = False  # whether blocks keep to a row, so that a CPU runs them as vectors
+    cuts_loops: bool = False  # whether a driver may end a long loop, so that threads have to pause
     has_math: bool = True  # whether it has a math library; if not, lower/libm stands in
 
 
@@ -171,7 +172,7 @@ _OPENCL = Gpu(
 )
 _OPENCL = replace(_OPENCL, by_rows=True)
 _WGPU = Gpu("wgsl", "vulkan", warp=1, blocks=65535, largest_block=256, shared_bytes=11 << 10)
-_WGPU = replace(_WGPU, has_math=False)
+_WGPU = replace(_WGPU, has_math=False, cuts_loops=True)
 
 _TABLE: dict[str, Callable[[], Target]] = {
     "cpu": _cpu,
