@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
@@ -130,10 +131,11 @@ def _definition(text: str, code: CodeType) -> Definition | None:
         if _essence(code) not in map(_essence, _code_objects(compiled)):
             return None
     line = code.co_firstlineno
-    nearby = (top for top in module.body if (top.end_lineno or 0) >= line)
+    nearby = [top for top in module.body if (top.end_lineno or 0) >= line]
+    nearby = nearby[:1] + [top for top in nearby[1:] if top.lineno == line]  # after a semicolon
     spans = [(a, c or 0, b, d) for a, b, c, d in code.co_positions() if a and d]
     found = None
-    for node in ast.walk(next(nearby, module)):
+    for node in chain.from_iterable(map(ast.walk, nearby)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
             if line == min([node.lineno, *(part.lineno for part in node.decorator_list)]):
                 return node
