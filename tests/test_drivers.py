@@ -104,10 +104,13 @@ def other_libraries_arrays(mock, target):
 
     api = SimpleNamespace(current_stream=current_stream, get_current_stream=current_stream)
     api.runtime = SimpleNamespace(is_hip=is_amd)
-    sys.modules["torch"] = SimpleNamespace(Tensor=Tensor, cuda=api)
+    overwritten = []
+    autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=overwritten.append))
+    sys.modules["torch"] = SimpleNamespace(Tensor=Tensor, cuda=api, autograd=autograd)
     sys.modules["cupy"] = SimpleNamespace(ndarray=CupyArray, cuda=api)
     kernel, callers = ng.kernel(add), mock.current
-    kernel(Tensor(), Tensor(), Tensor())
+    kernel(Tensor(), Tensor(), out := Tensor())
+    assert overwritten == [out]
     for kind in (Tensor, CupyArray):
         mock.calls.clear(), mock.streams.clear()
         kernel(x := kind(), x, out := kind())

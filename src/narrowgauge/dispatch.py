@@ -10,9 +10,10 @@ from .frontend import Translation
 from .ir.printer import show_program
 from .pipeline import Compiled, Options, compile_variant, compiling
 from .runtime import cache
-from .runtime.arguments import Leaves, input_words
+from .runtime.arguments import Leaves, check_writeable, input_words
 from .runtime.devices import Where
 from .runtime.devices.placed import on_device
+from .runtime.spans import check_spans
 from .runtime.variants import MISSED, Variant, written_arguments
 from .target import find_target
 
@@ -31,7 +32,8 @@ class Family:
         self.globals: list[Any] = []
         if options.target.gpu:  # global arrays are copied there at each call, like arguments
             self.globals, self.translation = translation.captured, translation._replace(captured=[])
-        self.host = find_target("cpu") if options.target.gpu else options.target
+        is_foreign = options.target.gpu or options.target.emulator
+        self.host = find_target("cpu") if is_foreign else options.target
         self.key = show_program(translation.program), translation.kinds, options, self.host
         self.written = written_arguments(translation)
         self.hopeful = True  # until the data lose a bet
@@ -42,10 +44,13 @@ class Family:
         return all(watch.is_current for watch in self.translation.watches)
 
     def compile(self, values: Sequence[Any], hopeful: bool, guarded: bool = True) -> Compiled:
-        words = input_words([*values, *self.translation.captured], self.options.target.word)
+        values = [*values, *self.translation.captured]
+        check_spans(self.translation.names, values, self.options.target)
+        words = input_words(values, self.options.target.word)
         return compile_variant(self.translation.program, words, self.options, hopeful, guarded)
 
     def run(self, leaves: Leaves) -> Any:
+        leaves.count_writes(self.written)
         if not self.where:
             return leaves.restored(self._run(leaves.values, self.hopeful))
         with on_device([*leaves.values, *self.globals], self.written, self.where.device) as values:
@@ -83,6 +88,10 @@ class Family:
                     break
 
     def _built(self, compiled: Compiled) -> bytes:
+        if self.options.target.emulator:
+            from .runtime.emulated import build  # most programs never need it
+
+            return build(compiled.code, self.translation.program, compiled.launch)
         if not self.where:
             return to_object(compiled.code, self.host)
         image = self.where.device.image(compiled.code, self.options.target)
@@ -92,16 +101,23 @@ class Family:
         source = self.translation
         rows = zip(source.names, (*values, *source.captured), self.written, strict=True)
         for name, array, is_written in rows:
-            if is_written and not array.flags.writeable:
-                raise ValueError(f"argument `{name}` is read-only, but the kernel writes to it")
+            if is_written:
+                check_writeable(name, array)
 
     def _loaded(self, data: bytes, hopeful: bool) -> Variant:
         with compiling():
             if data not in self.variants[hopeful]:
                 give_up = self._start_over if hopeful else _out_of_memory
-                self.variants[hopeful][data] = Variant(self.translation, data, give_up, self.where)
+                self.variants[hopeful][data] = self._variant(data, give_up)
                 self.changed()
             return self.variants[hopeful][data]
+
+    def _variant(self, data: bytes, give_up: Callable[..., Any]) -> Variant:
+        if self.options.target.emulator:
+            from .runtime.emulated import Emulated
+
+            return Emulated(self.translation, data, give_up, self.options.target)
+        return Variant(self.translation, data, give_up, self.where)
 
     def _start_over(self, *args: Any) -> Any:
         """Runs a call whose hopeful variant gave up. If it then succeeds, the bet was wrong."""

@@ -1,24 +1,23 @@
 """Strings the stages together, from a translated program to LLVM IR and its guard."""
 
-import os
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .arith.facts import Facts
-from .arith.launch import Launch
+from .arith.launch import Launch, can_guard
+from .arith.positions import positions
 from .codegen.gpu import emit_host, emit_kernels
 from .codegen.guard import emit_admit
 from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
 from .codegen.text import Module
 from .errors import CompileError
-from .ir.expr import FALSE, is_index
-from .ir.stmt import Loop, Program
-from .ir.walk import find
+from .ir.expr import FALSE, Expr, is_index
+from .ir.stmt import Block, Loop, Program, Stmt
+from .lock import LOCK
 from .lower import lower
 from .schedule import Step, schedule
 from .schedule.cost import work
@@ -29,16 +28,12 @@ _BRIEF_WORK = 1 << 14
 # Called with each stage's name and result. The tests put the verifier here.
 observers: list[Callable[[str, Program], None]] = []
 _RECURSION_LIMIT = 20_000  # passes recurse along chains of expressions
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
     """One thread compiles at a time."""
-    with _lock:
+    with LOCK:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
@@ -108,9 +103,21 @@ def compile_variant(
         emit_admit(module, source.inputs, launch.guard, launch.refused, FALSE)
         return Compiled(launch, stages, code, str(module), len(kernels))
 
-    proved = stages["prove"].body.stmts
-    is_known = all(loop.stop and is_index(loop.trips) for loop in find(proved, Loop))
-    is_brief = work(proved, Facts(launch.trial(guarded=False))) < _BRIEF_WORK if is_known else FALSE
+    is_brief = _is_brief(stages["prove"].body, Facts(launch.trial(guarded=False)))
     emit_run(module, program, options.strict, function_attributes(options.target))
     emit_admit(module, source.inputs, launch.guard, launch.refused, is_brief)
     return Compiled(launch, stages, str(module))
+
+
+def _is_brief(body: Block, facts: Facts) -> Expr:
+    """Whether a launch surely ends so soon that it may keep the GIL, and ignore Ctrl-C."""
+
+    def may_be_long(stmt: Stmt, here: Facts) -> bool:
+        if not isinstance(stmt, Loop):
+            return False
+        most = here.highest(stmt.trips) if stmt.stop and is_index(stmt.trips) else None
+        return most is None or not can_guard(most.expr)
+
+    if any(may_be_long(*position) for position in positions(body, facts)):
+        return FALSE
+    return work(body.stmts, facts) < _BRIEF_WORK

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import TargetError
-from ..runtime.arguments import as_array
+from ..runtime.arguments import as_array, count_write
 from .library import Matrix, Vector
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -43,6 +43,7 @@ def output(name: str, value: Any, ndim: int, like: np.ndarray | None = None) -> 
         raise ValueError(f"`{name}` is read-only")
     if not flags.forc and _overlaps_itself(out):
         raise ValueError(f"`{name}` is written, but its elements overlap: strides {out.strides}")
+    count_write(value)
     return out
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,10 @@ class Leaves:
             raise TargetError(f"the arrays are on {' and '.join(found)}; move them to one device")
         return next(iter(found.values()), placed[0].where if placed else None)
 
+    def count_writes(self, written: Sequence[bool]) -> None:
+        for value in compress(self.values, written):
+            count_write(self._originals[id(value)])
+
     def restored(self, result: Any) -> Any:
         """A kernel's result, with each whole argument in it as the caller gave it."""
         if isinstance(result, tuple):
@@ -80,7 +85,14 @@ def as_array(value: Any) -> np.ndarray:
         if value.requires_grad or value.is_neg():
             remedy = "detach" if value.requires_grad else "resolve_neg"
             raise TypeError(f"a kernel sees only a tensor's memory; pass `.{remedy}()`")
-        native.accept_tensors(torch.Tensor)
+        native.accept_tensors(torch)
+    if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
+        if isinstance(value, jax.core.Tracer):
+            raise TypeError("a JAX tracer has no memory; call the kernel by `jax.pure_callback`")
+        if value.is_deleted():
+            raise TypeError("the JAX array was deleted or donated; pass the one that replaced it")
+        if all(device.platform == "cpu" for device in value.devices()):
+            return plain_array(np.asarray(value))  # read-only; unlike DLPack, it knows bfloat16
     if (placed := as_placed(value)) is not None:
         return placed
     if hasattr(value, "__dlpack__"):
@@ -92,6 +104,20 @@ def as_array(value: Any) -> np.ndarray:
             f"a {type(value).__name__} is not an array or a number; use `np.array(...)` or a tuple"
         ) from None
     return plain_array(np.asarray(memory))
+
+
+def check_writeable(name: str, array: np.ndarray) -> None:
+    if not array.flags.writeable:
+        raise ValueError(
+            f"argument `{name}` is read-only, but the kernel writes to it; "
+            "pass a copy, as from `np.array(...)`"
+        )
+
+
+def count_write(value: Any) -> None:
+    """Tells autograd that a tensor is overwritten, so that it never takes it for what it saved."""
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        torch.autograd.graph.increment_version(value)
 
 
 def _from_dlpack(tensor: Any) -> np.ndarray:

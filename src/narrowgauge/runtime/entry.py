@@ -7,9 +7,10 @@ Python, which converts arguments, compiles, and raises errors.
 
 from ..codegen import abi
 from ..codegen.text import Module
-from . import pool
+from . import interrupts, pool
 from .devices import launches
-from .words import Code, Value, Word, define
+from .scratch import ARRAY_DATA
+from .words import Code, Word, define
 
 CALL = "ng_call"
 TENSORS = "ng_tensors"  # what the entry knows of torch's tensors
@@ -17,9 +18,8 @@ TENSORS = "ng_tensors"  # what the entry knows of torch's tensors
 # The words of a plan. After them come the watches, and then the arguments.
 ARGUMENTS, CAPTURED, WATCHES, INPUTS, ADMIT, RUN, NEXT, FINISH, ALLOCATE, NDARRAY = range(10)
 DEVICE, KERNELS, FIRST_ARRAY, PLAN_WORDS = range(10, 14)  # for a GPU's variant; else 0
-TENSOR_TYPE, DESCRIBE, CURRENT_STREAM, NEEDS_GRADIENT, IS_NEGATED, STREAM_NAME, TENSOR_FACTS = (
-    range(7)
-)
+TENSOR_TYPE, DESCRIBE, CURRENT_STREAM, NEEDS_GRADIENT, IS_NEGATED = range(5)
+COUNT_WRITE, STREAM_NAME, TENSOR_FACTS = range(5, 8)
 HOLDER, KEY, VALUE, IS_DICT, WATCH_WORDS = range(5)
 (KIND, TYPE, OBJECT, NDIM, LAYOUT, SIZE, SHIFT, WRITTEN, DLPACK_TYPE, ARGUMENT_WORDS) = range(10)
 ARRAY, INT, UNSIGNED, FLOAT, BOOL = range(5)  # kinds
@@ -27,13 +27,12 @@ LAYOUTS = ("contiguous", "strided", "misaligned")
 
 # Offsets in structures whose layout CPython, NumPy and DLPack keep stable
 _TYPE = 1
-_ARRAY_DATA, _ARRAY_SHAPE, _ARRAY_STRIDES, _ARRAY_DTYPE, _DTYPE_TYPE = 2, 4, 5, 7, 2  # words
+_ARRAY_SHAPE, _ARRAY_STRIDES, _ARRAY_DTYPE, _DTYPE_TYPE = 4, 5, 7, 2  # words
 _ARRAY_NDIM, _ARRAY_FLAGS, _DTYPE_ORDER = 24, 64, 26  # bytes
 _WRITEABLE = 0x400
 _TENSOR_DATA, _TENSOR_SHAPE, _TENSOR_STRIDES, _TENSOR_OFFSET, _TENSOR_WORDS = 0, 3, 4, 5, 6
 _TENSOR_DEVICE, _TENSOR_ORDINAL, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 12, 16, 20
 _ON_THE_CPU = 1
-_MADV_HUGEPAGE, _HUGE_PAGE = 14, 1 << 21
 
 
 def emit(module: Module) -> None:
@@ -43,8 +42,6 @@ def emit(module: Module) -> None:
     define(module, "ng_unpack", _unpack)
     define(module, "ng_stream", _stream)
     define(module, CALL, _call)
-    define(module, abi.SCRATCH, _scratch)
-    define(module, abi.NEW_ARRAY, _new_array)
 
 
 def _is_false(c: Code, result: Word) -> Word:
@@ -69,7 +66,7 @@ def _array(c: Code, item: Word, wanted: Word, inputs: Word, plan: Word) -> Word:
         is_locked = wanted[WRITTEN] & (item.field(_ARRAY_FLAGS, 32) & _WRITEABLE).is_(0)
         c.give(0, when=is_wrong | is_locked | item.field(_ARRAY_NDIM, 32).is_not(ndim))
         inputs[0], shape.value, strides.value = (
-            item[_ARRAY_DATA],
+            item[ARRAY_DATA],
             item[_ARRAY_SHAPE],
             item[_ARRAY_STRIDES],
         )
@@ -153,6 +150,7 @@ def _unpack(c: Code, plan: Word, args: Word, inputs: Word) -> Word:
             _is_false(c, found)
             c.give(0, when=found.is_not(watch[VALUE]))
         cursor.value += WATCH_WORDS * 8
+    first = cursor.value
     with c.count(plan[ARGUMENTS] + plan[CAPTURED]) as at:
         wanted = cursor.value
         item = c.choose(at < plan[ARGUMENTS], args + at * 8, wanted + OBJECT * 8)[0]
@@ -163,7 +161,15 @@ def _unpack(c: Code, plan: Word, args: Word, inputs: Word) -> Word:
         filled.value += wanted[NDIM] * 16 + 8
         cursor.value += ARGUMENT_WORDS * 8
     filled.value[0] = c.address(pool.STATE).watch(pool.THREADS)
-    return c.call(plan[ADMIT], inputs)
+    length, tensors = c.call(plan[ADMIT], inputs), c.address(TENSORS)
+    with c.when(length), c.when(tensors[TENSOR_TYPE]), c.count(plan[ARGUMENTS]) as at:
+        is_tensor = args[at][_TYPE].is_(tensors[TENSOR_TYPE])
+        with c.when(is_tensor & first[at * ARGUMENT_WORDS + WRITTEN]):  # as `arguments.count_write`
+            one = c.call("PyTuple_New", 1)
+            c.call("PyTuple_SetItem", one, 0, c.call("Py_NewRef", args[at]))
+            _is_false(c, c.call("PyObject_CallOneArg", tensors[COUNT_WRITE], one))
+            c.call("Py_DecRef", one)
+    return length
 
 
 def _stream(c: Code, plan: Word, args: Word) -> Word:
@@ -184,7 +190,7 @@ def _stream(c: Code, plan: Word, args: Word) -> Word:
 def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word:
     plan = c.call("PyLong_AsVoidPtr", owner)
     inputs, outcome = c.stack(plan[INPUTS]), c.stack(abi.OUTCOME_WORDS)
-    length, thread = c.variable(0), c.variable(0)
+    length, status = c.variable(0), c.variable(0)
     with c.when(keywords.is_(0) & count.is_(plan[ARGUMENTS])):
         length.value = c.call("ng_unpack", plan, args, inputs)
     with c.when(length.value.is_(0)):
@@ -194,21 +200,24 @@ def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word
     with c.when(plan[DEVICE]):
         outcome[abi.DEVICE], outcome[abi.KERNELS] = plan[DEVICE], plan[KERNELS]
         outcome[abi.STREAM] = c.call("ng_stream", plan, args)
+    with c.when(length.value.is_(abi.BRIEF)):
+        status.value = c.call(plan[RUN], inputs, outcome)
     with c.when(length.value.is_(abi.LONG)):
-        thread.value = c.call("PyEval_SaveThread")
-    runner = c.choose(plan[DEVICE], c.address(launches.RUN), plan[RUN])
-    status = c.call(runner, inputs, outcome, plan[RUN])
-    with c.when(thread.value):
-        c.call("PyEval_RestoreThread", thread.value)
+        runner = c.choose(plan[DEVICE], c.address(launches.RUN), c.address(interrupts.RUN))
+        thread = c.call("PyEval_SaveThread")
+        status.value = c.call(runner, inputs, outcome, plan[RUN])
+        c.call("PyEval_RestoreThread", thread)
     none, arrays = c.address("_Py_NoneStruct"), outcome[abi.ARRAYS]
-    with c.when((status | outcome[abi.RETURNED] | arrays).is_(0)):
+    with c.when((status.value | outcome[abi.RETURNED] | arrays).is_(0)):
         c.call("Py_IncRef", none)
         c.give(none)
+    with c.when(c.call("PyErr_Occurred")):  # as a rule, by a signal's handler
+        c.call("Py_DecRef", arrays)
+        c.give(0)
     # finish(status and return number, values, arrays, *args)
     passed = c.stack(count + 3)
-    passed[0] = c.call(
-        "PyLong_FromLongLong", c.choose(status, status * 2 + 1, outcome[abi.RETURNED] * 2)
-    )
+    code = c.choose(status.value, status.value * 2 + 1, outcome[abi.RETURNED] * 2)
+    passed[0] = c.call("PyLong_FromLongLong", code)
     passed[1] = c.call("PyBytes_FromStringAndSize", outcome + abi.VALUES * 8, abi.VALUE_BYTES)
     passed[2] = c.choose(arrays, arrays, none)
     c.call("memcpy", passed + 24, args, count * 8)
@@ -218,44 +227,3 @@ def _call(c: Code, owner: Word, args: Word, count: Word, keywords: Word) -> Word
     for reference in (passed[0], passed[1], arrays):
         c.call("Py_DecRef", reference)
     return result.value
-
-
-def _scratch(c: Code, kept: Word, size: Word, zeroed: Word) -> Word:
-    """Memory on a cache line's boundary. `kept` has the last block and its size, for reuse."""
-    is_new = (size > kept[1]) | kept[0].is_(0)
-    with c.when(is_new):
-        c.call("free", kept[0])
-        kept[1] = size
-        with c.when(zeroed):
-            kept[0] = c.call("calloc", size + 64, 1)
-        with c.when(zeroed.is_(0)):
-            kept[0] = c.call("malloc", size + 64)
-        c.give(0, when=kept[0].is_(0))
-        with c.when(size > 2 * _HUGE_PAGE):
-            c.call("madvise", (kept[0] + 4095) & -4096, size - 4096, _MADV_HUGEPAGE)
-    address = (kept[0] + 63) & -64
-    with c.when(zeroed & is_new.is_(0)):
-        c.call("memset", address, 0, size)
-    return address
-
-
-def _new_array(c: Code, outcome: Word, number: Word, extents: Word, ndim: Word) -> Value:
-    passed, address = c.stack(4), c.variable(0)
-    lock = c.call("PyGILState_Ensure", returns="i32")
-    with c.when(outcome[abi.ARRAYS].is_(0)):
-        outcome[abi.ARRAYS] = c.call("PyDict_New")
-    passed[0], passed[1] = outcome[abi.ARRAYS], c.call("PyLong_FromLongLong", number)
-    passed[2] = c.call("PyBytes_FromStringAndSize", extents, ndim * 8)
-    passed[3] = c.call("PyLong_FromVoidPtr", outcome[abi.STREAM])
-    with c.when(
-        passed[0].is_not(0) & passed[1].is_not(0) & passed[2].is_not(0) & passed[3].is_not(0)
-    ):
-        array = c.call("PyObject_Vectorcall", outcome[abi.ALLOCATOR], passed, 4, 0)
-        with c.when(array):
-            address.value = array[_ARRAY_DATA]
-        c.call("Py_DecRef", array)
-    for at in (1, 2, 3):
-        c.call("Py_DecRef", passed[at])
-    c.call("PyErr_Clear")
-    c.call("PyGILState_Release", lock)
-    return address.value

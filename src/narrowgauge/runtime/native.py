@@ -4,19 +4,20 @@ import ctypes
 import itertools
 import operator
 import os
-from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from ..codegen.machine import machine, to_object
 from ..codegen.text import Module
+from ..lock import LOCK
 from ..target import MAX_THREADS, find_target
 from . import cache as disk
-from . import entry, pool
+from . import entry, interrupts, pool, scratch, settings
 from .devices import launches
 
 _RUNTIME = "runtime"
+_EXPORTS = entry.CALL, entry.TENSORS, interrupts.STATE, interrupts.TICK, pool.STATE, scratch.RELEASE
 _names = (f"variant{number}" for number in itertools.count())
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 _chosen_threads: int | None = None
@@ -28,16 +29,16 @@ class _Runtime:
         key = disk.key(_RUNTIME, host)
         if (data := next(disk.objects(key), None)) is None:
             module = Module()
-            pool.emit(module)
-            launches.emit(module)
-            entry.emit(module)
+            for part in (interrupts, pool, scratch, launches, entry):
+                part.emit(module)
             disk.store(key, data := to_object(str(module), host, effort=0))
         # JITLink keeps an object's sections together. The older linker maps each on its own, and
         # aborts if they land over 2 GiB apart, as they do between large arrays or beside CUDA.
         self.jit = llvm.create_lljit_compiler(machine(host), use_jit_link=True)
         builder = llvm.JITLibraryBuilder().add_object_img(data).add_current_process()
-        for name in (entry.CALL, entry.TENSORS, pool.STATE):
+        for name in _EXPORTS:
             builder.export_symbol(name)
+        libc = ctypes.CDLL("librt.so.1", ctypes.RTLD_GLOBAL)  # timers were apart before glibc 2.34
         self.library = builder.link(self.jit, _RUNTIME)
         # Workers sleep inside this code until the process ends, so it is never unloaded.
         self.address = self.library.__getitem__
@@ -51,6 +52,7 @@ class _Runtime:
         self.name = ctypes.create_string_buffer(b"kernel")
         method = (ctypes.addressof(self.name), self.address(entry.CALL), _FASTCALL_WITH_KEYWORDS, 0)
         self.method = (ctypes.c_int64 * 4)(*method)
+        interrupts.install(libc, self.address)
         self.reset_pool()
         os.register_at_fork(after_in_child=self.reset_pool)
 
@@ -60,9 +62,15 @@ class _Runtime:
         self.pool[pool.THREADS] = threads()
 
 
-@cache
+_runtimes: list[_Runtime] = []
+
+
 def runtime() -> _Runtime:
-    return _Runtime()
+    """The only one, however many threads ask for it first."""
+    if not _runtimes:
+        with LOCK:
+            _runtimes[:] = _runtimes or [_Runtime()]
+    return _runtimes[0]
 
 
 def load(data: bytes, *symbols: str) -> llvm.ResourceTracker:
@@ -70,6 +78,7 @@ def load(data: bytes, *symbols: str) -> llvm.ResourceTracker:
     builder = llvm.JITLibraryBuilder().add_object_img(data).add_jit_library(_RUNTIME)
     for symbol in ("admit", "run", *symbols):
         builder.export_symbol(symbol)
+    builder.import_symbol("free", runtime().address(scratch.RELEASE))
     return builder.add_current_process().link(runtime().jit, next(_names))
 
 
@@ -86,8 +95,9 @@ def builtin(plan: "ctypes.Array[ctypes.c_int64]", keep: object) -> Any:
     return _new_function(runtime().method, ctypes.addressof(plan), (plan, keep))
 
 
-def accept_tensors(kind: Any) -> None:
+def accept_tensors(torch: Any) -> None:
     """Lets the entry read torch's tensors itself, through DLPack's C interface."""
+    kind = torch.Tensor
     capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
     if capsule is None or runtime().tensors[entry.TENSOR_TYPE]:
         return
@@ -96,7 +106,8 @@ def accept_tensors(kind: Any) -> None:
     )
     if version & 0xFFFFFFFF == 1 and describe:
         facts: list[Any] = [describe, stream, id(_REQUIRES_GRAD), id(kind.is_neg)]
-        runtime().tensors[entry.DESCRIBE : entry.STREAM_NAME] = facts
+        runtime().tensors[entry.DESCRIBE : entry.COUNT_WRITE] = facts
+        runtime().tensors[entry.COUNT_WRITE] = id(torch._C._increment_version)
         runtime().tensors[entry.TENSOR_TYPE] = id(kind)
 
 
@@ -107,12 +118,8 @@ def threads() -> int:
     """How many threads a kernel may use, the caller's included."""
     if _chosen_threads is not None:
         return _chosen_threads
-    setting = os.environ.get("NARROWGAUGE_THREADS")
-    if not setting:
-        return min(len(os.sched_getaffinity(0)), MAX_THREADS)
-    if not setting.strip().isdecimal():
-        raise ValueError(f"NARROWGAUGE_THREADS must be a number of threads, not {setting!r}")
-    return _valid(int(setting))
+    cores = min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    return _valid(settings.count("NARROWGAUGE_THREADS", "threads", cores))
 
 
 def set_threads(count: int | None) -> None:

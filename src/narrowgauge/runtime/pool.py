@@ -11,7 +11,9 @@ from collections.abc import Callable
 from ..codegen import abi
 from ..codegen.text import Module
 from ..target import MAX_THREADS
-from .words import Code, Word, define
+from . import interrupts
+from .interrupts import CANCELLED, IN_FRAME, INTERRUPTED, LISTEN
+from .words import Code, Value, Word, define
 
 STATE = "ng_pool"
 _LINE = 8  # words in a cache line; what different threads write is kept apart
@@ -20,7 +22,8 @@ JOB, FUNCTION, SHARED, OUTCOME, CREW = range(_LINE, _LINE + 5)  # JOB is odd whi
 INSIDE, SLEEPERS = 2 * _LINE, 3 * _LINE
 FAILED, STATUS, LOCK = range(4 * _LINE, 4 * _LINE + 3)  # the lowest chunk that has failed
 MUTEX, CONDITION = 5 * _LINE, 6 * _LINE  # glibc's initial value for both is all zeros
-SHARES = 7 * _LINE  # for each thread, its next chunk and its last, in a line of their own
+SHARES = 7 * _LINE  # a line for each thread, with its next chunk, its last, and its id
+_ID = 2
 WORDS = SHARES + MAX_THREADS * _LINE
 _SPINS = 1000
 _PATIENCE = 400  # waits before a worker sleeps
@@ -30,6 +33,7 @@ def emit(module: Module) -> None:
     module.declarations[STATE] = f"@{STATE} = global [{WORDS} x i64] zeroinitializer, align 64"
     define(module, "ng_work", _work)
     define(module, "ng_worker", _worker)
+    define(module, "ng_lead", _lead)
     define(module, abi.IN_PARALLEL, _in_parallel)
 
 
@@ -42,7 +46,8 @@ def _wait(c: Code, is_unchanged: Callable[[], Word]) -> None:
         c.call("sched_yield")
 
 
-def _work(c: Code, me: Word) -> None:
+def _work(c: Code, me: Word) -> Value:
+    """Runs chunks until none is left. Gives whether it was interrupted."""
     pool, outcome = c.address(STATE), c.stack(abi.OUTCOME_WORDS)
     crew, chunk = pool[CREW], c.variable(0)
 
@@ -59,7 +64,7 @@ def _work(c: Code, me: Word) -> None:
             return (chunk.value < share[1]) & is_needed()
 
         with c.repeat(claim):
-            status = c.call(pool[FUNCTION], pool[SHARED], chunk.value, outcome)
+            status = c.call(IN_FRAME, pool[FUNCTION], pool[SHARED], chunk.value, outcome)
             with c.when(status):
                 with c.repeat(lambda: pool.atomic("xchg", LOCK, 1)):
                     c.call("sched_yield")
@@ -69,10 +74,13 @@ def _work(c: Code, me: Word) -> None:
                     values = abi.VALUES * 8
                     c.call("memcpy", pool[OUTCOME] + values, outcome + values, abi.VALUE_BYTES)
                 pool.atomic("xchg", LOCK, 0)
+                c.give(1, when=status.is_(INTERRUPTED))
+    return 0
 
 
 def _worker(c: Code, me: Word) -> None:
     pool, seen, waited = c.address(STATE), c.variable(0), c.variable(0)
+    interrupts.unmask(c)
     with c.repeat(lambda: me):  # for ever, as the caller is thread 0
         job = pool.watch(JOB)
         with c.when((job & 1) & job.is_not(seen.value)):
@@ -94,21 +102,25 @@ def _worker(c: Code, me: Word) -> None:
             waited.value = c.choose(me < pool.watch(THREADS), 0, _PATIENCE)
 
 
-def _in_parallel(c: Code, function: Word, shared: Word, chunks: Word, outcome: Word) -> Word:
-    pool, thread = c.address(STATE), c.stack(1)
-    crew = pool.watch(THREADS)
-    crew = c.choose(chunks < crew, chunks, crew)
-    is_alone = c.variable(crew < 2)
-    with c.when(crew > 1):  # a pool that another caller has is not waited for
-        is_alone.value = pool.atomic("xchg", BUSY, 1)
-    with c.when(is_alone.value):
-        with c.count(chunks) as chunk:
-            status = c.call(function, shared, chunk, outcome)
-            c.give(status, when=status)
-        c.give(0)
+def _cancel(c: Code, pool: Word) -> None:
+    """Signals the workers until all have left the job, as one between two chunks takes no heed."""
+    c.address(interrupts.STATE).atomic("xchg", CANCELLED, 1)
+    with c.repeat(lambda: pool.watch(INSIDE)):
+        with c.count(pool[CREW]) as member, c.when(thread := pool[member * _LINE + (SHARES + _ID)]):
+            c.call("pthread_kill", thread, interrupts.SIGNAL)
+        c.call("usleep", 1000)
+    c.address(interrupts.STATE).atomic("xchg", CANCELLED, 0)
+    pool[STATUS] = INTERRUPTED
+
+
+def _lead(c: Code, function: Word, shared: Word, chunks: Word, outcome: Word, crew: Word) -> Word:
+    """Runs a job with the workers' help."""
+    pool, worker = c.address(STATE), c.address("ng_worker")
     with c.repeat(lambda: pool[STARTED] + 1 < crew):
         pool[STARTED] += 1  # if a worker cannot start, the others steal its share
-        c.call("pthread_create", thread, 0, c.address("ng_worker"), pool[STARTED])
+        thread = pool + (pool[STARTED] * _LINE + (SHARES + _ID)) * 8
+        with c.when(c.call("pthread_create", thread, 0, worker, pool[STARTED], returns="i32")):
+            thread[0] = 0
     job = {FUNCTION: function, SHARED: shared, OUTCOME: outcome, CREW: crew}
     with c.count(crew) as member:
         pool[member * _LINE + SHARES] = chunks * member // crew
@@ -120,12 +132,33 @@ def _in_parallel(c: Code, function: Word, shared: Word, chunks: Word, outcome: W
         c.call("pthread_mutex_lock", pool + MUTEX * 8)
         c.call("pthread_cond_broadcast", pool + CONDITION * 8)
         c.call("pthread_mutex_unlock", pool + MUTEX * 8)
-    c.call("ng_work", 0)
+    is_interrupted = c.variable(c.call("ng_work", 0))
     pool.atomic("add", JOB, 1)
-    with c.repeat(lambda: pool.watch(INSIDE)):
+    with c.repeat(lambda: pool.watch(INSIDE).is_not(0) & is_interrupted.value.is_(0)):
         _wait(c, lambda: pool.watch(INSIDE).is_not(0))
+        with c.when(pool.watch(INSIDE)):
+            is_interrupted.value = c.call(LISTEN)
+    with c.when(is_interrupted.value):
+        _cancel(c, pool)
     status = pool[STATUS]
     with c.when(status):
         pool[STATUS] = 0
     pool.atomic("xchg", BUSY, 0)
+    return status
+
+
+def _in_parallel(c: Code, function: Word, shared: Word, chunks: Word, outcome: Word) -> Word:
+    pool = c.address(STATE)
+    crew = pool.watch(THREADS)
+    crew = c.choose(chunks < crew, chunks, crew)
+    is_alone = c.variable(crew < 2)
+    with c.when(crew > 1):  # a pool that another caller has is not waited for
+        is_alone.value = pool.atomic("xchg", BUSY, 1)
+    with c.when(is_alone.value):
+        with c.count(chunks) as chunk:
+            status = c.call(function, shared, chunk, outcome)
+            c.give(status, when=status)
+        c.give(0)
+    with interrupts.undisturbed(c):
+        status = c.call("ng_lead", function, shared, chunks, outcome, crew)
     return status

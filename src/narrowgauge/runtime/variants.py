@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..codegen import abi
+from ..errors import TargetError
 from ..ir.results import Result
 from ..ir.signature import ArrayKind, numpy_dtype
 from ..ir.stmt import Alloc, Fault, Program
@@ -115,15 +116,18 @@ class Variant:
 
     def allocate(
         self, made: dict[str, np.ndarray], number: int, extents: bytes, stream: int
-    ) -> np.ndarray:
+    ) -> np.ndarray | None:
         alloc = self.allocations[number]
         shape = struct.unpack(f"{len(alloc.shape)}q", extents)
         dtype = numpy_dtype(alloc.buffer.dtype)
         array: np.ndarray
-        if self.device:
-            array = new_array(shape, dtype, alloc.zeroed, self.device, stream)
-        else:
-            array = (np.zeros if alloc.zeroed else np.empty)(shape, dtype)
+        try:
+            if self.device:
+                array = new_array(shape, dtype, alloc.zeroed, self.device, stream)
+            else:
+                array = (np.zeros if alloc.zeroed else np.empty)(shape, dtype)
+        except (MemoryError, TargetError, ValueError):  # the last is NumPy's, past 2^63 bytes
+            return None
         made[alloc.buffer.name] = array
         return array
 
