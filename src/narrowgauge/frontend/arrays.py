@@ -1,36 +1,36 @@
-"""Subscripts, slices, scratch arrays, and the things that a `for` can loop over."""
+"""Reads and assigns what a subscript picks, and makes scratch arrays."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from functools import reduce
 
-from ..ir.expr import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Const,
-    Expr,
-    all_of,
-    ceildiv,
-    is_launch,
-    maximum,
-    minimum,
-    op,
-    product,
-    select,
-)
+from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, all_of, is_launch, op, product
 from ..ir.signature import MAX_RANK
-from ..ir.stmt import Alloc, Buffer, Load, Store
-from ..ir.types import BOOL, Type
-from . import prelude
+from ..ir.stmt import Alloc, Buffer
+from ..ir.types import BOOL, FLOAT64, INT64, Type
 from .builder import Builder
-from .join import choose
-from .numbers import convert, integer, number
-from .values import Axis, Sequence, Value, View, describe
+from .formulas import anywhere, deferred, dtype_of, each, formula, mapped, stretched
+from .join import among, choose
+from .numbers import common_type, integer, truth
+from .values import (
+    Choice,
+    Formula,
+    Index,
+    Value,
+    View,
+    complex_dtype,
+    describe,
+    is_array,
+    part_dtype,
+)
+from .views import checked, load, narrowed, store, within
 
 
 def subscript(b: Builder, value: Value, key: Value, name: str) -> Value:
+    if isinstance(value, Choice) and not has_arrays(key):
+        return among(b, value, lambda view: subscript(b, view, key, name))
     if isinstance(value, View):
+        if has_arrays(key):
+            return _gathered(b, value, key, name)
         view = narrowed(b, value, key, name)
         return view if view.axes else load(b, view)
     if not isinstance(value, tuple):
@@ -43,122 +43,157 @@ def subscript(b: Builder, value: Value, key: Value, name: str) -> Value:
     at = integer(b, key)
     if not value or (isinstance(at, Const) and not -len(value) <= at.value < len(value)):
         b.reject(f"`{name}` has only {len(value)} items")
-    return _item(b, value, _checked(b, at, Const(len(value)), f"`{name}`"))
+    return item_of(b, value, checked(b, at, Const(len(value)), name))
 
 
-def _item(b: Builder, items: tuple[Value, ...], at: Expr, first: int = 0) -> Value:
+def item_of(b: Builder, items: tuple[Value, ...], at: Expr, first: int = 0) -> Value:
     if isinstance(at, Const) or len(items) == 1:
         return items[at.value - first if isinstance(at, Const) else 0]
     half = len(items) // 2
     return choose(
         b,
         at < first + half,
-        lambda: _item(b, items[:half], at, first),
-        lambda: _item(b, items[half:], at, first + half),
+        lambda: item_of(b, items[:half], at, first),
+        lambda: item_of(b, items[half:], at, first + half),
     )
 
 
-def _checked(b: Builder, at: Expr, extent: Expr, where: str) -> Expr:
-    message = ("index ", at, f" is out of bounds for {where} with size ", extent)
-    b.check((-extent <= at) & (at < extent), IndexError, *message, is_bounds=True)
-    return op("from_end", at, extent)
+def has_arrays(key: Value) -> bool:
+    return any(map(is_array, key if isinstance(key, tuple) else [key]))
 
 
-def narrowed(b: Builder, view: View, key: Value, name: str) -> View:
-    """The part of `view` that a subscript picks."""
+def _gathered(b: Builder, view: View, key: Value, name: str) -> Value:
+    """`view[key]`, where the key starts with integers and arrays of them."""
     keys = list(key) if isinstance(key, tuple) else [key]
-    spare = len(view.axes) - sum(part is not Ellipsis for part in keys)
-    if spare < 0:
-        b.reject(f"`{name}` has {len(view.axes)} axes, but {len(keys)} subscripts")
-    at = next((at for at, part in enumerate(keys) if part is Ellipsis), len(keys))
-    keys[at : at + 1] = [slice(None)] * spare
-    if any(isinstance(part, Expr) and part.type == BOOL for part in keys):
-        b.reject("NumPy reads a boolean subscript as a mask; use `int(...)`")
-    keys = [part if isinstance(part, slice) else integer(b, part) for part in keys]
-    origin, axes = list(view.origin), []
-    for number_, (axis, part) in enumerate(zip(view.axes, keys, strict=True)):
-        if isinstance(part, slice):
-            first, step, extent = _slice(b, part, axis.extent)
-            axes.append(Axis(axis.along, axis.step * step, extent))
-        else:
-            first = _checked(b, part, axis.extent, f"axis {number_} of `{name}`")
-        origin[axis.along] += first * axis.step
-    return View(view.buffer, tuple(origin), tuple(axes))
+    whole = len(view.axes) - sum(part is not Ellipsis for part in keys)
+    while keys[-1] is Ellipsis or keys[-1] == slice(None):
+        keys.pop()
+    if not all(isinstance(part, Expr) or is_array(part) for part in keys) or whole < 0:
+        b.reject("arrays of subscripts come first, and only `:` may follow; write a loop for more")
+    if any(dtype_of(b, part) == BOOL for part in keys):
+        b.reject("a mask would pick an unknown number of elements; use `np.where`, or a loop")
+    picks = mapped(b, lambda *_: ZERO, *keys)
+    if not is_array(picks):
+        return subscript(b, view, tuple(formula(b, part).item(()) for part in keys), name)
+    rank = len(picks.shape)
+
+    def item(index: Index) -> Value:
+        at = tuple(stretched(formula(b, part), picks.shape)(index[:rank]) for part in keys)
+        return load(b, within(narrowed(b, view, at, name), index[rank:]))
+
+    shape, reads = (*picks.shape, *view.shape[len(keys) :]), anywhere((view, *picks.reads))
+    return Formula(shape, deferred(b, item), reads, view.dtype)
 
 
-def _slice(b: Builder, part: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
-    """The first element, step and length of a slice, clipped as Python clips it."""
-    step = ONE if part.step is None else integer(b, part.step)
-    b.check(~step.eq(0), ValueError, "slice step cannot be zero")
-    forward = op("likely", step > 0)
-    low, high = select(forward, 0, -1), select(forward, extent, extent - 1)
-
-    def clipped(end: Value, default: Expr) -> Expr:
-        if end is None:
-            return default
-        at = integer(b, end)
-        return select(op("likely", at >= 0), minimum(at, high), maximum(at + extent, low))
-
-    first = clipped(part.start, select(forward, low, high))
-    last = clipped(part.stop, select(forward, high, low))
-    is_whole = part.start is part.stop is None and step in (ONE, Const(-1))
-    return first, step, extent if is_whole else maximum(_count(first, last, step), 0)
-
-
-def _count(start: Expr, stop: Expr, step: Expr) -> Expr:
-    """`len(range(start, stop, step))`, or something negative in place of 0."""
-    return select(op("likely", step > 0), ceildiv(stop - start, step), ceildiv(start - stop, -step))
-
-
-def load(b: Builder, element: View) -> Expr:
-    var = element.buffer.element()
-    b.emit(Load(var, element.buffer, element.origin, b.site))
-    return var
-
-
-def assign(b: Builder, view: View, value: Value, name: str) -> None:
-    """`view[...] = value`."""
+def assign(b: Builder, view: View, value: Value, name: str, mask: Value = TRUE) -> None:
+    """`view[...] = value`, in the elements for which `mask` is true."""
     if isinstance(value, tuple) and view.axes:
-        message = (
-            f"cannot put {len(value)} items in an axis of `{name}` with size ",
-            view.shape[0],
-        )
-        b.check(view.shape[0].eq(len(value)), ValueError, *message)
-        for at, item in enumerate(value):
-            assign(b, _row(view, Const(at)), item, name)
-    elif isinstance(value, View) and value.axes and view.axes:
-        _copy(b, view, value, name)
-    elif view.axes:
-        b.inline(prelude.fill, view, number(b, value))
-    else:
-        stored = convert(b, number(b, value), view.buffer.dtype, f", the dtype of `{name}`")
-        b.emit(Store(view.buffer, view.origin, stored, b.site))
-
-
-def _copy(b: Builder, target: View, source: View, name: str) -> None:
-    if len(source.axes) > len(target.axes):
-        b.reject(f"{describe(source)} does not fit in {describe(target)}; pick a row of it")
-    for ours, theirs in zip(target.shape[::-1], source.shape[::-1], strict=False):
+        if len(view.axes) == 1 and len(value) > 1 and not any(map(is_array, _leaves(value))):
+            return _assign_items(b, view, value, name)
+        value = from_items(b, value, view.dtype)
+    source, test = formula(b, value), formula(b, mask)
+    if len(source.shape) > len(view.axes):
+        b.reject(f"{describe(value)} does not fit in {describe(view)}; pick a row of it")
+    for ours, theirs in zip(view.shape[::-1], source.shape[::-1], strict=False):
         message = ("cannot copy ", theirs, f" elements into an axis of `{name}` with size ", ours)
-        b.check(ours.eq(theirs), ValueError, *message)
-    # NumPy reads all of the source before it writes, which matters only if the two overlap.
-    shared: Expr = TRUE if target.buffer is source.buffer else FALSE
-    if shared is FALSE and {target.buffer, source.buffer} <= b.addresses.keys():
-        shared = op("overlap", b.addresses[target.buffer], b.addresses[source.buffer], type=BOOL)
+        b.check(ours.eq(theirs) | theirs.eq(1), ValueError, *message)
+
+    def write(values: Value, flags: Value) -> None:
+        def element(at: Index) -> None:
+            def put() -> None:
+                store(b, within(view, at), stretched(formula(b, values), view.shape)(at), name)
+
+            choose(b, truth(b, formula(b, flags).item(at)), put, lambda: None)
+
+        each(b, view.shape, element)
 
     def by_way_of_scratch() -> None:
-        scratch = allocate(b, source.shape, source.buffer.dtype, zeroed=False)
-        b.inline(prelude.copy_into, scratch, source)
-        b.inline(prelude.copy_into, target, scratch)
+        write(*(copied(b, x) if is_array(x) else x for x in (value, mask)))
 
-    choose(b, shared, by_way_of_scratch, lambda: b.inline(prelude.copy_into, target, source))
+    # NumPy reads all of the source before it writes, which matters only if the two overlap.
+    clashes = (_may_clash(b, view, read) for read in (*source.reads, *test.reads) if view.axes)
+    choose(b, ~all_of(~clash for clash in clashes), by_way_of_scratch, lambda: write(value, mask))
+
+
+def _may_clash(b: Builder, written: View, read: View) -> Expr:
+    """Whether writing one element may change what is read for another."""
+    if written.buffer is read.buffer:
+        moving = [axis.along for axis in written.axes]
+        if (written.axes, written.folds, written.paired) != (read.axes, read.folds, read.paired):
+            return TRUE
+        if any(written.origin[along] is not read.origin[along] for along in moving):
+            return TRUE
+    if not {written.buffer, read.buffer} <= b.addresses.keys():
+        return FALSE
+    return op("overlap", b.addresses[written.buffer], b.addresses[read.buffer], type=BOOL)
+
+
+def _assign_items(b: Builder, view: View, items: tuple[Value, ...], name: str) -> None:
+    message = (f"cannot put {len(items)} items in an axis of `{name}` with size ", view.shape[0])
+    b.check(view.shape[0].eq(len(items)), ValueError, *message)
+    for at, item in enumerate(items):
+        row = within(view, (Const(at),))
+        if len(shape := _shape_of(item)) != len(row.axes):
+            b.reject("these items have different shapes")
+        if isinstance(item, tuple):
+            _assign_items(b, row, item, name)
+            continue
+        for ours, theirs in zip(row.shape, shape, strict=True):
+            b.check(ours.eq(theirs), ValueError, "rows have the sizes ", ours, " and ", theirs)
+        assign(b, row, item, name)
+
+
+def _leaves(value: Value) -> Iterator[Value]:
+    if not isinstance(value, tuple):
+        yield value
+    else:
+        yield from (leaf for item in value for leaf in _leaves(item))
+
+
+def _shape_of(value: Value) -> Index:
+    if isinstance(value, tuple):
+        return (Const(len(value)), *(_shape_of(value[0]) if value else ()))
+    return value.shape if is_array(value) else ()
+
+
+def common_dtype(b: Builder, value: Value) -> Type:
+    """The dtype that NumPy would choose for some numbers and arrays, in nested tuples."""
+    found = {dtype_of(b, leaf) for leaf in _leaves(value)}
+    if len(found) == 1:
+        return found.pop()
+    parts = (part_dtype(dtype) for dtype in found)
+    common = reduce(common_type, parts) if found else FLOAT64
+    if any(dtype.kind == "complex" for dtype in found):
+        return complex_dtype(common)
+    return common if common.is_float else INT64
+
+
+def from_items(b: Builder, items: tuple[Value, ...], dtype: Type | None = None) -> View:
+    """`np.array(items, dtype)`."""
+    view = allocate(b, _shape_of(items), dtype or common_dtype(b, items), zeroed=False)
+    _assign_items(b, view, items, b.text)
+    return view
+
+
+def copied(b: Builder, value: Value, dtype: Type | None = None) -> View:
+    """A new array with the same elements."""
+    view = allocate(b, formula(b, value).shape, dtype or dtype_of(b, value), zeroed=False)
+    assign(b, view, value, b.text)
+    return view
+
+
+def kept(b: Builder, value: Value) -> Value:
+    """A value that later statements cannot change unseen."""
+    return copied(b, value) if isinstance(value, Formula) else value
 
 
 def allocate(b: Builder, shape: Value, dtype: Type, zeroed: bool, name: str = "") -> View:
     extents = tuple(
         integer(b, extent) for extent in (shape if isinstance(shape, tuple) else [shape])
     )
-    if len(extents) > MAX_RANK:
+    is_paired, item = dtype.kind == "complex", part_dtype(dtype)
+    full = extents + (Const(2),) * is_paired
+    if len(full) > MAX_RANK:
         b.reject(f"an array has at most {MAX_RANK} axes")
     for extent in extents:
         b.check(extent >= 0, ValueError, "an array cannot have the negative extent ", extent)
@@ -166,68 +201,25 @@ def allocate(b: Builder, shape: Value, dtype: Type, zeroed: bool, name: str = ""
     most = (1 << b.word - 1) - 1
     sizes = (*extents, product(extents) * dtype.size)
     b.check(all_of(size <= most for size in sizes), MemoryError, *fault.message)
-    buffer = Buffer(
-        name or f"scratch{fault.number}",
-        dtype,
-        dtype.size,
-        extents if all(map(is_launch, extents)) else None,
-    )
-    b.emit(Alloc(buffer, extents, zeroed, fault))
-    return View.whole(buffer, extents)
+    known = full if all(map(is_launch, full)) else None
+    buffer = Buffer(name or f"scratch{fault.number}", item, item.size, known)
+    b.emit(Alloc(buffer, full, zeroed, fault))
+    b.shapes[buffer] = full
+    return View.whole(buffer, extents, is_paired)
 
 
-def _row(view: View, at: Expr) -> View:
-    first, *rest = view.axes
-    origin = list(view.origin)
-    origin[first.along] += at * first.step
-    return View(view.buffer, tuple(origin), tuple(rest))
-
-
-def sequence(b: Builder, value: Value) -> Sequence:
-    if isinstance(value, Sequence):
-        return value
+def returnable(b: Builder, value: Value) -> Value:
+    """A kernel's result, with only such views as the caller's slices can make."""
     if isinstance(value, tuple):
-        return Sequence(ZERO, Const(len(value)), lambda at: _item(b, value, at) if value else ZERO)
-    if isinstance(value, View) and value.axes:
-        if len(value.axes) > 1:
-            return Sequence(ZERO, value.shape[0], lambda at: _row(value, at))
-        return Sequence(ZERO, value.shape[0], lambda at: load(b, _row(value, at)))
-    b.reject(f"cannot loop over {describe(value)}; use `range`, an array or a tuple")
-
-
-def counting(b: Builder, *args: Value, promised: bool = False) -> Sequence:
-    """`range(*args)`."""
-    if not 1 <= len(args) <= 3:
-        b.reject("`range` takes one to three integers")
-    ends = [integer(b, arg) for arg in args]
-    start, stop, step = (ZERO, *ends, ONE) if len(ends) == 1 else (*ends, ONE)[:3]
-    if step is ONE:
-        return Sequence(start, stop, lambda at: at, promised)
-    b.check(~step.eq(0), ValueError, "the step of a range cannot be zero")
-    return Sequence(ZERO, _count(start, stop, step), lambda at: start + at * step, promised)
-
-
-def subscripts(extents: Iterable[Expr]) -> Sequence:
-    """Every subscript of a shape, in row-major order."""
-    shape = [maximum(extent, 0) for extent in extents]
-
-    def item(at: Expr) -> tuple[Expr, ...]:
-        index: list[Any] = []
-        for extent in reversed(shape[1:]):
-            at, index = at // extent, [at % extent, *index]
-        return (at, *index)[: len(shape)]
-
-    return Sequence(ZERO, product(shape), item)
-
-
-def elements(b: Builder, view: View) -> Sequence:
-    """`view.flat`."""
-    indices = subscripts(view.shape)
-
-    def item(at: Expr) -> Expr:
-        part = view
-        for position in indices.item(at):
-            part = _row(part, position)
-        return load(b, part)
-
-    return Sequence(ZERO, indices.stop, item)
+        return tuple(returnable(b, item) for item in value)
+    if not isinstance(value, View):
+        return value
+    if value.paired:
+        b.reject("a complex array cannot be returned; write it to an argument")
+    along = [axis.along for axis in value.axes if axis.step is not ZERO]
+    is_whole = len(value.origin) == len(b.shapes.get(value.buffer) or value.buffer.shape or ())
+    if is_whole and not value.folds and len({*along}) == len(value.axes):
+        return value
+    if value.buffer in b.addresses:
+        b.reject("this view of an argument cannot be returned; return its `.copy()`")
+    return copied(b, value)

@@ -34,6 +34,8 @@ class Builder:
         self.faults: list[Fault] = []
         self.watches: list[Watch] = []
         self.addresses: dict[Buffer, Var] = {}  # of the arguments
+        self.contiguous: set[Buffer] = set()  # those of them that are row-major
+        self.shapes: dict[Buffer, tuple[Expr, ...]] = {}  # of the scratch arrays, oldest first
         self._unchecked: dict[Expr, Place] = {}
 
     @property
@@ -71,14 +73,22 @@ class Builder:
         return self.faults[-1]
 
     def check(
-        self, condition: Expr, kind: type[Exception], *message: Any, is_bounds: bool = False
+        self,
+        condition: Expr,
+        kind: type[Exception],
+        *message: Any,
+        is_bounds: bool = False,
+        about: tuple[str, int] | None = None,
     ) -> None:
         """Raises `kind` unless `condition`. Integers in the message are filled in at run time."""
         if condition is not TRUE:
             values = tuple(part for part in message if isinstance(part, Expr))
             if len(values) > MAX_VALUES:
                 self.reject(f"a message has room for {MAX_VALUES} numbers")
-            self.emit(Check(condition, self.fault(kind, *message), values, is_bounds))
+            fault = self.fault(kind, *message)
+            if about:
+                self.faults[-1] = fault = fault._replace(about=about)
+            self.emit(Check(condition, fault, values, is_bounds))
 
     # Sums, products and bit operations are checked only when all of their bits are first needed.
     # Those that reach a mask or `wrap` never are.

@@ -1,37 +1,41 @@
 """Translates Python expressions."""
 
 import ast
-import enum
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from types import FunctionType, ModuleType
-from typing import Any
+from types import ModuleType
 
-import numpy as np
-
-from ..ir.expr import FALSE, Const, Expr
-from ..ir.signature import scalar_kind
+from ..ir.expr import FALSE, TRUE, Const, Expr
+from ..ir.stmt import Alloc, Store
 from ..ir.types import BOOL
-from . import arrays, library, operators, prelude
+from ..ir.walk import find
+from . import arrays, calls, library, prelude, sequences
 from .builder import Builder
-from .join import State, choose
+from .calls import FIXED_MODULES, ON_DTYPES, lift
+from .formulas import dtype_of
+from .homes import Homes
+from .join import State, branch, choose
 from .numbers import truth
 from .source import Definition, Source, Syntax, Watch
-from .values import Choice, Maybe, Record, Sequence, Value, View, describe
+from .values import (
+    Choice,
+    Complex,
+    Formula,
+    Maybe,
+    Record,
+    Sequence,
+    Value,
+    View,
+    describe,
+    is_array,
+)
+from .views import narrowed
 
-SYMBOLS: dict[type[ast.AST], str] = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
-    ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|",
-    ast.BitXor: "^", ast.MatMult: "@", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
-    ast.Eq: "==", ast.NotEq: "!=", ast.Is: "is", ast.IsNot: "is not", ast.In: "in",
-    ast.NotIn: "not in",
-}  # fmt: skip
-_FIXED_MODULES = ("builtins", "math", "numpy", "narrowgauge", "operator", "ml_dtypes")
-_ON_DTYPES = (np.dtype, np.iinfo, np.finfo)  # called while compiling
+_MAX_LIST = 64  # items in a list comprehension
+_OF_LISTS = (sum, min, max)
 _REMEDIES: dict[type[ast.AST], str] = {
-    ast.ListComp: "fill an array from `np.empty` in a loop",
+    ast.ListComp: "a list has a small constant length, so fill an array from `np.empty` in a loop",
     ast.Dict: "use arrays or tuples",
     ast.Set: "use a tuple",
     ast.NamedExpr: "assign the variable on a line of its own",
@@ -73,7 +77,42 @@ class Expressions:
 
     def expr(self, node: ast.expr) -> Value:
         with self.at(node):
+            value = self._expr(node)
+            if isinstance(value, library.Method):
+                return library.Method(value.function, arrays.kept(self.b, value.owner))
+            return arrays.kept(self.b, value)
+
+    def operand(self, node: ast.expr) -> Value:
+        """For a value that is used up at once, and so may be a formula."""
+        with self.at(node):
             return self._expr(node)
+
+    def operands(self, nodes: list[ast.expr], first: Iterable[Value] = ()) -> list[Value]:
+        """Likewise. A formula is stored before a later operand can write to what it reads."""
+        b, values = self.b, list(first)
+        for node in nodes:
+            with b.writing() if Formula in map(type, values) else nullcontext() as draft:
+                more = self.starred(node) if isinstance(node, ast.Starred) else [self.operand(node)]
+            if draft:
+                made = {alloc.buffer for alloc in find(draft.stmts, Alloc)}
+                if any(store.buffer not in made for store in find(draft.stmts, Store)):
+                    values = [arrays.kept(b, value) for value in values]
+                b.draft.stmts += draft.stmts
+                b.draft.checked |= draft.checked
+            values += more
+        return values
+
+    def starred(self, node: ast.Starred) -> tuple[Value, ...]:
+        if not isinstance(items := self.expr(node.value), tuple):
+            self.b.reject(f"`*` needs a tuple, not {describe(items)}")
+        return items
+
+    def either(self, test: Expr, then: Callable[[], Value], orelse: Callable[[], Value]) -> Value:
+        if isinstance(test, Const):
+            return then() if test.value else orelse()
+        homes = Homes(self.b, {})
+        paths = (partial(lambda run: homes.leaving({"$": run()}), run) for run in (then, orelse))
+        return branch(self.b, test, *paths)["$"]
 
     def _expr(self, node: ast.expr) -> Value:
         b = self.b
@@ -83,26 +122,20 @@ class Expressions:
             case ast.Name(name):
                 return self.read(name)
             case ast.Tuple(items) | ast.List(items):
-                return tuple(self.spread(items))
+                return tuple(arrays.kept(b, item) for item in self.operands(items))
             case ast.BinOp(left, operator, right):
-                return operators.binary(
-                    b, SYMBOLS[type(operator)], self.expr(left), self.expr(right)
-                )
+                return calls.operate(b, type(operator), *self.operands([left, right]))
             case ast.UnaryOp(ast.Not(), operand):
                 return ~self.test(operand)
-            case ast.UnaryOp(ast.USub(), operand):
-                return operators.negate(b, self.expr(operand))
-            case ast.UnaryOp(ast.UAdd(), operand):
-                return operators.promoted(b, self.expr(operand))[0]
-            case ast.UnaryOp(ast.Invert(), operand):
-                return operators.invert(b, self.expr(operand))
+            case ast.UnaryOp(sign, operand):
+                return calls.operate(b, type(sign), self.operand(operand))
             case ast.BoolOp(operator, values):
                 return self.short_circuit(isinstance(operator, ast.And), values, self.expr)
             case ast.Compare(left, symbols, rights):
-                return self.chain(self.expr(left), list(zip(symbols, rights, strict=True)))
+                return self.chain(self.operand(left), list(zip(symbols, rights, strict=True)))
             case ast.IfExp(test, then, orelse):
-                return choose(
-                    b, self.test(test), partial(self.expr, then), partial(self.expr, orelse)
+                return self.either(
+                    self.test(test), *(partial(self.expr, x) for x in (then, orelse))
                 )
             case ast.Slice(start, stop, step):
                 return slice(*(part and self.expr(part) for part in (start, stop, step)))
@@ -110,16 +143,19 @@ class Expressions:
                 value = self.expr(owner)
                 return arrays.subscript(b, value, self.expr(key), self.name_of(owner, value))
             case ast.Attribute(owner, name):
-                return self.attribute(self.expr(owner), name)
+                return self.attribute(self.operand(owner), name)
             case ast.Call(function, args, keywords):
                 if any(keyword.arg is None for keyword in keywords):
                     b.reject("`**` arguments are not supported; name each one")
-                callee, values = self.expr(function), self.spread(args)
-                return self.call(callee, values, {str(k.arg): self.expr(k.value) for k in keywords})
+                return self.call(self.operand(function), args, keywords)
             case ast.Lambda():
                 return Closure(node, self)
             case ast.GeneratorExp(item, [ast.comprehension(target, iterable, [])]):
-                return self.generator(item, target, arrays.sequence(b, self.expr(iterable)))
+                return self.generator(item, target, iterable)
+            case ast.ListComp(item, [ast.comprehension(target, iterable, [])]):
+                made = self.generator(item, target, iterable)
+                if isinstance(count := made.stop - made.start, Const) and count.value <= _MAX_LIST:
+                    return tuple(made.at(Const(at)) for at in range(count.value))
         remedy = _REMEDIES.get(type(node), "use plain loops and assignments")
         b.reject(f"this kind of expression is not supported; {remedy}")
 
@@ -145,28 +181,17 @@ class Expressions:
         rest = partial(self.short_circuit, is_and, nodes[1:], evaluate)
         return choose(self.b, condition if is_and else ~condition, rest, lambda: settled)
 
-    def chain(self, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Expr:
+    def chain(self, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
         (symbol, node), *rest = links
-        right = self.expr(node)
-        holds = operators.compare(self.b, SYMBOLS[type(symbol)], left, right)
-        return (
-            choose(self.b, holds, partial(self.chain, right, rest), lambda: FALSE)
-            if rest
-            else holds
-        )
+        left, right = self.operands([node], [left])
+        holds = calls.operate(self.b, type(symbol), left, right)
+        if not rest:
+            return holds
+        return choose(self.b, truth(self.b, holds), partial(self.chain, right, rest), lambda: FALSE)
 
-    def spread(self, nodes: list[ast.expr]) -> list[Value]:
-        values: list[Value] = []
-        for node in nodes:
-            if not isinstance(node, ast.Starred):
-                values.append(self.expr(node))
-            elif isinstance(items := self.expr(node.value), tuple):
-                values += items
-            else:
-                self.b.reject(f"`*` needs a tuple, not {describe(items)}")
-        return values
+    def generator(self, item: ast.expr, target: ast.expr, iterable: ast.expr) -> Sequence:
+        items = sequences.sequence(self.b, self.expr(iterable))
 
-    def generator(self, item: ast.expr, target: ast.expr, items: Sequence) -> Sequence:
         def produce(at: Expr) -> Value:
             scope = Expressions(self.b, self.source, self)
             scope.unpack(target, items.item(at))
@@ -182,11 +207,13 @@ class Expressions:
                 case ast.Name(name):
                     self.write(name, value)
                 case ast.Subscript():
-                    view, name = self.place(target)
-                    arrays.assign(b, view, value, name)
+                    view, name, mask = self.place(target)
+                    if mask is not TRUE and (is_array(value) or isinstance(value, tuple)):
+                        b.reject("only a number can be assigned under a mask; use `np.where`")
+                    arrays.assign(b, view, value, name, mask)
                 case ast.Tuple(parts) | ast.List(parts):
                     if isinstance(value, View):
-                        items = arrays.sequence(b, value)
+                        items = sequences.sequence(b, value)
                         message = ("cannot unpack ", items.stop, f" values into {len(parts)}")
                         b.check(items.stop.eq(len(parts)), ValueError, *message)
                         value = tuple(items.at(Const(at)) for at in range(len(parts)))
@@ -197,13 +224,21 @@ class Expressions:
                 case _:
                     b.reject("only variables and array elements can be assigned")
 
-    def place(self, target: ast.Subscript) -> tuple[View, str]:
-        """The elements that an assignment writes, and the name of their array."""
+    def place(self, target: ast.Subscript) -> tuple[View, str, Value]:
+        """The elements that an assignment writes, the name of their array, and a mask of them."""
+        b = self.b
         owner = self.expr(target.value)
         if not isinstance(owner, View):
-            self.b.reject(f"{describe(owner)} cannot be changed; use an array, as from `np.zeros`")
-        name = self.name_of(target.value, owner)
-        return arrays.narrowed(self.b, owner, self.expr(target.slice), name), name
+            b.reject(f"{describe(owner)} cannot be changed; use an array, as from `np.zeros`")
+        name, key = self.name_of(target.value, owner), self.operand(target.slice)
+        if not arrays.has_arrays(key):
+            return narrowed(b, owner, key, name), name, TRUE
+        if not is_array(key) or dtype_of(b, key) != BOOL or len(key.shape) != len(owner.shape):
+            b.reject("an array can pick what is assigned only as a mask of each axis; use a loop")
+        for ours, theirs in zip(owner.shape, key.shape, strict=True):
+            message = ("a mask has ", theirs, f" elements for an axis of `{name}` with size ", ours)
+            b.check(ours.eq(theirs), IndexError, *message)
+        return owner, name, key
 
     def write(self, name: str, value: Value) -> None:
         self.variables[name] = value
@@ -228,72 +263,38 @@ class Expressions:
     def watched(self, watch: Watch) -> Value:
         value = watch.value
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        is_library = callable(value) and str(home).split(".")[0] in _FIXED_MODULES
+        is_library = callable(value) and str(home).split(".")[0] in FIXED_MODULES
         if not (self.is_prelude or isinstance(value, ModuleType) or is_library):
             self.b.watches.append(watch)
         return lift(self.b, value)
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, Expr | View | tuple | Choice | Sequence):
+        if isinstance(owner, Record) and (member := calls.member(owner, name)):
+            return self.b.inline(member.fget, owner) if isinstance(member, property) else member
+        if isinstance(owner, Expr | Complex | View | Formula | tuple | Choice | Sequence):
             return library.attribute(self.b, owner, name)
         if not hasattr(owner, name):
             self.b.reject(
                 f"{getattr(owner, '__name__', describe(owner))} has no attribute `{name}`"
             )
         watch = Watch(owner, name, getattr(owner, name))
-        is_fixed = isinstance(owner, _ON_DTYPES) or (
-            isinstance(owner, ModuleType) and owner.__name__ in _FIXED_MODULES
+        is_fixed = isinstance(owner, ON_DTYPES) or (
+            isinstance(owner, ModuleType) and owner.__name__ in FIXED_MODULES
         )
         if not is_fixed and not watch.is_current:
             self.b.reject(f"`.{name}` is computed anew on each use; pass its value as an argument")
         return lift(self.b, watch.value) if is_fixed else self.watched(watch)
 
-    def call(self, callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
-        b = self.b
+    def call(self, callee: Value, args: list[ast.expr], keywords: list[ast.keyword]) -> Value:
+        b, bound = self.b, []
         if isinstance(callee, library.Method):
-            handler, args = callee.handler, [callee.owner, *args]
-        elif callable(callee) and callee in library.HANDLERS:
-            handler = library.HANDLERS[callee]
-        elif isinstance(callee, type) and issubclass(callee, np.generic):
-            handler = partial(library.cast, library.dtype(b, callee))
-        elif any(callee is function for function in _ON_DTYPES) and len(args) == 1:
-            library.dtype(b, args[0])
-            return callee(args[0])
-        else:
-            callee = getattr(callee, "python_function", callee)  # a kernel is its source
-            home = getattr(callee, "__module__", None) or ""
-            is_ours = home.split(".")[0] not in _FIXED_MODULES or home == prelude.__name__
-            if isinstance(callee, Closure) or (isinstance(callee, FunctionType) and is_ours):
-                return b.inline(callee, *args, **keywords)
-            name = getattr(callee, "__name__", describe(callee))
-            b.reject(
-                f"`{name}` cannot be called in a kernel; write it as a helper with plain loops"
-            )
-        try:
-            return handler(b, *args, **keywords)
-        except TypeError:
-            try:
-                inspect.signature(handler).bind(b, *args, **keywords)
-            except TypeError as error:
-                b.reject(f"this call is not supported: {error}")
-            raise
-
-
-def lift(b: Builder, value: Any) -> Value:
-    """A Python object, as the kernel sees it."""
-    if isinstance(value, enum.IntEnum | np.integer) or type(value) is int:
-        return b.may_overflow(Const(int(value)))
-    if isinstance(value, np.ndarray):
-        return b.capture(value)
-    if isinstance(value, tuple):
-        return Record.of([lift(b, item) for item in value], getattr(value, "_fields", ()))
-    if isinstance(value, complex | np.complexfloating):
-        b.reject("complex numbers are not supported; keep the two parts apart")
-    if isinstance(value, list | dict | set):
-        b.reject(
-            f"a {type(value).__name__} can change behind a kernel's back; use a tuple or an array"
-        )
-    kind = scalar_kind(value)
-    if kind is None:
-        return value
-    return Const(bool(value), BOOL) if kind == BOOL else Const(float(value), kind)
+            callee, bound = callee.function, [callee.owner]
+        match args:
+            case [ast.ListComp(item, [ast.comprehension(_, ast.Call(), [])] as clauses)]:
+                if any(callee is function for function in _OF_LISTS):  # of any length
+                    args = [ast.copy_location(ast.GeneratorExp(item, clauses), args[0])]
+        values = self.operands([*args, *(keyword.value for keyword in keywords)], bound)
+        named = {str(keyword.arg): arrays.kept(b, values.pop()) for keyword in keywords[::-1]}
+        if isinstance(callee, Closure):
+            return b.inline(callee, *(arrays.kept(b, value) for value in values), **named)
+        return calls.call(b, callee, values, named)

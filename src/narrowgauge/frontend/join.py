@@ -6,6 +6,7 @@ What differs between them is a flat list of numbers, which an `If` or a `Loop` h
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..ir.expr import TRUE, ZERO, Const, Expr, Var, between, select, zero
@@ -13,8 +14,8 @@ from ..ir.stmt import Alloc, Block, Buffer, If, Loop
 from ..ir.types import BOOL, INT, Type
 from ..ir.walk import bound_in, find
 from .builder import Builder, Draft
-from .numbers import common_type, convert
-from .values import Axis, Choice, Maybe, Value, View, describe
+from .numbers import common_type, convert, parts
+from .values import Axis, Choice, Complex, Maybe, Record, Value, View, describe
 
 State = dict[str, Value]
 ABSENT = object()  # the value, and the form, of a name that a path has not assigned
@@ -36,14 +37,24 @@ class _Optional:
 @dataclass(frozen=True)
 class _Items:
     forms: tuple[Any, ...]
+    naming: tuple[tuple[str, ...], type | None]
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """Of a complex number."""
+
+    type: Type
 
 
 def _form(value: Value) -> Any:
     match value:
         case Expr():
             return value.type
+        case Complex():
+            return _Parts(value.real.type)
         case tuple():
-            return _Items(tuple(map(_form, value)))
+            return _Items(tuple(map(_form, value)), Record.naming(value))
         case View():
             return _Views((value,))
         case Choice():
@@ -64,8 +75,13 @@ def _unify(b: Builder, name: str, form: Any, value: Value) -> Any:
     match form, value:
         case Type(), Expr():
             return form if form == value.type else common_type(form, value.type)
-        case _Items(forms), tuple() if len(forms) == len(value):
-            return _Items(tuple(_unify(b, name, f, v) for f, v in zip(forms, value, strict=True)))
+        case (((Type() as type) | _Parts(type)), Expr() | Complex()):
+            other = (value.real if isinstance(value, Complex) else value).type
+            return _Parts(parts(b, zero(type), zero(other))[0].type)
+        case _Items(forms, (fields, kind)), tuple() if len(forms) == len(value):
+            forms = tuple(_unify(b, name, f, v) for f, v in zip(forms, value, strict=True))
+            names, theirs = Record.naming(value)
+            return _Items(forms, (fields, kind or theirs) if names == fields else ((), None))
         case _Views((view,), movable), View() if _skeleton(view) == _skeleton(value):
             return _Views((view,), movable or view != value)
         case _Views(views, False), View() | Choice():
@@ -78,14 +94,16 @@ def _unify(b: Builder, name: str, form: Any, value: Value) -> Any:
     )
 
 
-def _skeleton(view: View) -> tuple[Buffer, list[int]]:
-    return view.buffer, [axis.along for axis in view.axes]
+def _skeleton(view: View) -> tuple[Buffer, list[int], int]:
+    return view.buffer, [axis.along for axis in view.axes], len(view.folds)
 
 
 def _types(form: Any) -> list[Type]:
     match form:
         case Type():
             return [form]
+        case _Parts(type):
+            return [type, type]
         case _Items(forms):
             return [type for inner in forms for type in _types(inner)]
         case _Views(views, movable):
@@ -104,6 +122,8 @@ def _flatten(b: Builder, name: str, form: Any, value: Value) -> list[Expr]:
                 message = "is a float on another path, and so cannot hold the integer "
                 b.check(exact, OverflowError, f"`{name.lstrip('$')}` ", message, value)
             return [b.exact(convert(b, value, form))]
+        case _Parts(type):
+            return [convert(b, part, type) for part in parts(b, value)]
         case _Items(forms):
             return [e for f, v in zip(forms, value, strict=True) for e in _flatten(b, name, f, v)]
         case _Views(_, True):
@@ -128,12 +148,15 @@ def _rebuild(form: Any, numbers: Iterator[Expr]) -> Value:
     match form:
         case Type():
             return next(numbers)
-        case _Items(forms):
-            return tuple(_rebuild(inner, numbers) for inner in forms)
+        case _Parts():
+            return Complex(next(numbers), next(numbers))
+        case _Items(forms, naming):
+            return Record.of([_rebuild(inner, numbers) for inner in forms], *naming)
         case _Views((view,), True):
             origin = tuple(next(numbers) for _ in view.origin)
             axes = tuple(Axis(axis.along, next(numbers), next(numbers)) for axis in view.axes)
-            return View(view.buffer, origin, axes)
+            folds = tuple(next(numbers) for _ in view.folds)
+            return replace(view, origin=origin, axes=axes, folds=folds)
         case _Views(views):
             return Choice(next(numbers), views) if len(views) > 1 else views[0]
         case _Optional(inner):
@@ -145,8 +168,8 @@ def _rebuild(form: Any, numbers: Iterator[Expr]) -> Value:
 def _let_out(b: Builder, name: str, form: Any, inner: set[Var | Buffer]) -> Any:
     """`form`, made to mention nothing that exists only inside the block that is left."""
     match form:
-        case _Items(forms):
-            return _Items(tuple(_let_out(b, name, part, inner) for part in forms))
+        case _Items(forms, naming):
+            return _Items(tuple(_let_out(b, name, part, inner) for part in forms), naming)
         case _Optional(part):
             return _Optional(_let_out(b, name, part, inner))
         case _Views(views) if any(view.buffer in inner for view in views):
@@ -222,6 +245,14 @@ def choose(
 ) -> Value:
     """`then() if condition else orelse()`."""
     return branch(b, condition, lambda: {"$value": then()}, lambda: {"$value": orelse()})["$value"]
+
+
+def among(b: Builder, choice: Choice, use: Callable[[View], Value], first: int = 0) -> Value:
+    """`use` of whichever array is chosen."""
+    this = partial(use, choice.views[first])
+    if first == len(choice.views) - 1:
+        return this()
+    return choose(b, choice.which.eq(first), this, partial(among, b, choice, use, first + 1))
 
 
 def loop(

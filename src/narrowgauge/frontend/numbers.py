@@ -6,14 +6,15 @@ from ..ir.expr import Const, Expr, Op, between, op, zero
 from ..ir.signature import numpy_dtype
 from ..ir.types import BOOL, FLOAT32, INT, WEAK, Type
 from .builder import Builder
-from .values import Value, describe
+from .values import Complex, Value, describe, is_array
 
 
 def number(b: Builder, value: Value) -> Expr:
     if not isinstance(value, Expr):
-        b.reject(
-            f"a number is needed here, not {describe(value)}; loop over arrays element by element"
-        )
+        if isinstance(value, Complex):
+            b.reject("a real number is needed here; use `.real`, `.imag`, `abs` or `cmath`")
+        remedy = "; pick an element, or use NumPy's function" if is_array(value) else ""
+        b.reject(f"a number is needed here, not {describe(value)}{remedy}")
     return value
 
 
@@ -33,12 +34,28 @@ def common_type(a: Type, b: Type) -> Type:
     return max(strong, key=lambda type: type.bits) if strong else WEAK if floats else INT
 
 
+def promoted(b: Builder, *values: Value, least: Type = INT) -> list[Expr]:
+    """The numbers in their common type."""
+    for value in values:
+        least = common_type(least, number(b, value).type)
+    return [convert(b, value, least) for value in values]
+
+
+def parts(b: Builder, *values: Value) -> list[Expr]:
+    """The real and imaginary part of each number in turn, all in one float type."""
+    pairs = [(z.real, z.imag) if isinstance(z, Complex) else (z, Const(0)) for z in values]
+    found = promoted(b, *(part for pair in pairs for part in pair), least=WEAK)
+    return found if found[0].type.bits > 16 else [convert(b, part, FLOAT32) for part in found]
+
+
 def truth(b: Builder, value: Value) -> Expr:
     if isinstance(value, Expr):
         return value if value.type == BOOL else ~b.exact(value).eq(zero(value.type))
+    if isinstance(value, Complex):
+        return truth(b, value.real) | truth(b, value.imag)
     if value is None or isinstance(value, tuple | str):
         return Const(bool(value), BOOL)
-    b.reject(f"{describe(value)} has no truth value; test its elements or its `size`")
+    b.reject(f"{describe(value)} has no truth value; use `.any()`, `.all()` or `.size`")
 
 
 def convert(b: Builder, e: Expr, type: Type, what: str = "") -> Expr:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir.expr import FALSE, ONE, TRUE, Const, Expr, between, call, maximum, minimum, op, select
-from ..ir.types import BOOL, INT, WEAK, Type, integer
+from ..ir.types import BOOL, INT, WEAK, integer
 from . import prelude
 from .builder import Builder
 from .join import choose
-from .numbers import common_type, convert, number
-from .values import Value, View
+from .numbers import common_type, convert, number, promoted
+from .values import Choice, Complex, Value, View
 
 _RING = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 _ON_FLOATS: dict[str, Callable[[Any, Any], Any]] = {
@@ -23,18 +23,15 @@ _ON_FLOATS: dict[str, Callable[[Any, Any], Any]] = {
 _MAX_CONSTANT_POWER = 1024
 
 
-def promoted(b: Builder, *values: Value, least: Type = INT) -> list[Expr]:
-    """The numbers in their common type."""
-    for value in values:
-        least = common_type(least, number(b, value).type)
-    return [convert(b, value, least) for value in values]
-
-
 def binary(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left, tuple) and symbol == "+" and isinstance(right, tuple):
         return left + right
-    if isinstance(left, tuple) and symbol == "*" and isinstance(right, Const):
-        return left * right.value
+    for items, times in ((left, right), (right, left)):
+        if isinstance(items, tuple) and symbol == "*" and isinstance(times, Const):
+            if not times.type.is_float:
+                return items * times.value
+        if isinstance(items, tuple):
+            b.reject(f"Python has no such `{symbol}` of a tuple or a list; use `np.array(...)`")
     if symbol in "&|^" and number(b, left).type == number(b, right).type == BOOL:
         return op(_RING[symbol], left, right)
     if symbol == "**":
@@ -61,7 +58,7 @@ def _on_integers(b: Builder, symbol: str, x: Expr, y: Expr) -> Expr:
     if symbol == "%" and isinstance(y, Const) and y.value > 0 and y.value.bit_count() == 1:
         if y.value <= 1 << b.word:
             return x & (y.value - 1) if b.is_unchecked(x) and _is_wide(x) else x % y
-    if isinstance(x, Const) and isinstance(y, Const) and y.value > 0 and symbol != "@":
+    if isinstance(x, Const) and isinstance(y, Const) and y.value > 0:
         if symbol == "/":
             return Const(x.value / y.value, WEAK)
         if symbol != "<<" or y.value <= _MAX_CONSTANT_POWER:
@@ -75,8 +72,6 @@ def _on_integers(b: Builder, symbol: str, x: Expr, y: Expr) -> Expr:
         # A longer shift leaves the same low bits, and overflows just the same.
         shifted = op("shl" if symbol == "<<" else "shr", x, minimum(y, 64))
         return b.may_overflow(shifted) if symbol == "<<" else shifted
-    if symbol == "@":
-        b.reject("`@` is not supported; write the loops")
     b.check(~y.eq(0), ZeroDivisionError, "division by zero")
     if symbol == "/":
         return convert(b, x, WEAK) / convert(b, y, WEAK)
@@ -167,8 +162,8 @@ def compare(b: Builder, symbol: str, left: Value, right: Value) -> Expr:
             for pair in zip(left, right, strict=False):
                 equal &= compare(b, "==", *pair)
             return equal
-        case "==" if not isinstance(left, View) and not isinstance(right, View):
-            if not (isinstance(left, Expr) and isinstance(right, Expr)):
+        case "==" if not (isinstance(left, Expr) and isinstance(right, Expr)):
+            if not any(isinstance(side, View | Complex | Choice) for side in (left, right)):
                 return Const(bool(left == right), BOOL)
     name = {"<": "lt", "<=": "le", "==": "eq"}[symbol]
     x, y = (b.exact(side) for side in promoted(b, left, right))

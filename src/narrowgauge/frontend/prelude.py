@@ -114,32 +114,12 @@ def sign(x: Any) -> Any:
     return 1 if x > 0 else -1 if x < 0 else 0 if x == 0 else x
 
 
+def sinc(x: Any) -> Any:
+    return np.sin(math.pi * x) / (math.pi * x) if x != 0 else 1
+
+
 def logaddexp(a: Any, b: Any) -> Any:
     return a + math.log(2) if a == b else np.maximum(a, b) + math.log1p(math.exp(-abs(a - b)))
-
-
-def fill(target: Any, value: Any) -> None:
-    for i in range(target.shape[0]):
-        target[i] = value
-
-
-def copy_into(target: Any, source: Any) -> None:
-    for i in range(target.shape[0]):
-        if source.ndim < target.ndim:
-            copy_into(target[i], source)
-        elif source.ndim > 1:
-            copy_into(target[i], source[i])
-        else:
-            target[i] = source[i]
-
-
-def copy(source: Any) -> Any:
-    result = np.empty_like(source)
-    if source.ndim:
-        copy_into(result, source)
-    else:
-        result[()] = source[()]
-    return result
 
 
 def total(items: Any, start: Any = 0) -> Any:
@@ -183,10 +163,77 @@ def position(items: Any, extreme: Any) -> Any:
     return at
 
 
-def dot(a: Any, b: Any) -> Any:
-    if len(a) != len(b):
-        raise ValueError("dot() needs vectors of one length")
-    result = 0
-    for i in range(len(a)):
-        result += a[i] * b[i]
-    return result
+def running_totals(items: Any, out: Any) -> None:
+    total = 0
+    for at, item in enumerate(items):
+        total += item
+        out[at] = total
+
+
+def bisect(ordered: Any, value: Any, is_right: Any) -> Any:
+    """NaN counts as the greatest, as in NumPy's order."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        item = ordered[middle]
+        first, second = (value, item) if is_right else (item, value)
+        if (first < second or (second != second and first == first)) != is_right:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def variance(x: Any, ddof: Any = 0) -> Any:
+    gaps = x - np.mean(x)
+    return np.sum((gaps * np.conj(gaps)).real) / max(x.size - ddof, 0)
+
+
+def cross(u: Any, v: Any) -> Any:
+    (a, b, c), (x, y, z) = u, v
+    return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
+
+
+def complex_quotient(p: Any, q: Any, r: Any, s: Any) -> Any:
+    """(p + qi) / (r + si), by Smith's method, in which nothing is squared and so overflows."""
+    if abs(r) < abs(s):
+        p, q, r, s = q, -p, s, -r
+    ratio = s / r if r != 0 else s
+    size = r + s * ratio
+    return complex((p + q * ratio) / size, (q - p * ratio) / size)
+
+
+def whole_power(base: Any, exponent: Any) -> Any:
+    result = integer_power(base, abs(exponent))
+    return result if exponent >= 0 else 1 / result
+
+
+def complex_power(base: Any, exponent: Any) -> Any:
+    if base == 0:
+        return 1 if exponent == 0 else 0 if exponent.real > 0 else math.nan
+    return complex_exp(exponent * complex_log(base))
+
+
+def complex_exp(z: Any) -> Any:
+    size = math.exp(z.real)
+    return complex(size * math.cos(z.imag), size * math.sin(z.imag) if z.imag != 0 else z.imag)
+
+
+def complex_log(z: Any) -> Any:
+    return complex(math.log(abs(z)), math.atan2(z.imag, z.real))
+
+
+def complex_sqrt(z: Any) -> Any:
+    """The larger part of the root is found first, by a sum that cannot cancel."""
+    large = math.sqrt(abs(z.real) / 2 + abs(z / 2)) if not math.isinf(z.imag) else abs(z.imag)
+    small = abs(z.imag) / (2 * large) if large != 0 and not math.isinf(z.imag) else large
+    real, imag = (large, small) if z.real >= 0 else (small, large)
+    return complex(real, math.copysign(imag, z.imag))
+
+
+def complex_sin(z: Any) -> Any:
+    return complex(math.sin(z.real) * math.cosh(z.imag), math.cos(z.real) * math.sinh(z.imag))
+
+
+def complex_cos(z: Any) -> Any:
+    return complex(math.cos(z.real) * math.cosh(z.imag), -math.sin(z.real) * math.sinh(z.imag))

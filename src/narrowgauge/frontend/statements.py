@@ -8,6 +8,7 @@ import ast
 from collections.abc import Callable, Iterable
 from functools import partial
 from inspect import Parameter, Signature
+from itertools import islice
 from types import FunctionType
 from typing import Any
 
@@ -18,14 +19,18 @@ from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, Var
 from ..ir.signature import dtype_of
 from ..ir.stmt import Block, Loop, Note
 from ..ir.types import INT, Type
-from . import arrays, join, operators, prelude
+from . import arrays, join, prelude, sequences
 from .builder import Builder
-from .expressions import SYMBOLS, Closure, Expressions, lift
+from .calls import lift, operate
+from .expressions import Closure, Expressions
+from .formulas import dtype_of as result_dtype
+from .homes import Homes
 from .join import State
 from .liveness import Liveness, Names, always_jumps, names
 from .numbers import convert, number
 from .source import Definition, Source, Syntax, Watch
-from .values import Choice, Maybe, Value
+from .values import Choice, Maybe, Value, View, is_array
+from .views import load
 
 Step = Callable[[], None]
 _SKIPPING, _LEAVING, _RETURNED, _RESULT = "$skipping", "$leaving", "$returned", "$result"
@@ -60,6 +65,8 @@ class Function(Expressions):
         self.locals = names(self.body, ast.Store)
         self.liveness = Liveness(self.body)
         self.declared: dict[str, Type] = {}
+        # So many scratch arrays are older than this call, or than a loop that walks through one.
+        self.shared = len(b.shapes)
 
     def run(self, arguments: State) -> Value:
         b = self.b
@@ -92,7 +99,8 @@ class Function(Expressions):
         except CompileError:
             return
         if isinstance(meaning, type) and issubclass(meaning, np.generic):
-            if meaning not in (np.generic, np.number, np.integer, np.floating):
+            is_abstract = meaning in (np.generic, np.number, np.integer, np.floating)
+            if not (is_abstract or issubclass(meaning, np.complexfloating)):
                 self.declared[name] = dtype_of(meaning)
 
     def write(self, name: str, value: Value) -> None:
@@ -126,12 +134,19 @@ class Function(Expressions):
         if isinstance(condition, Const):
             return then() if condition.value else orelse()
 
+        homes = self.homes()
+
         def path(run: Step) -> State:
             self.variables = dict(before)
             run()
-            return {n: v for n, v in self.variables.items() if n[0] == "$" or n in needed}
+            return homes.leaving(
+                {n: v for n, v in self.variables.items() if n[0] == "$" or n in needed}
+            )
 
         self.variables = join.branch(self.b, condition, partial(path, then), partial(path, orelse))
+
+    def homes(self) -> Homes:
+        return Homes(self.b, self.variables, {*islice(self.b.shapes, self.shared, None)})
 
     def statement(self, stmt: ast.stmt, translate: Step, needed: Names) -> None:
         """Translates `stmt`, once for each array that a variable in it may hold."""
@@ -152,6 +167,8 @@ class Function(Expressions):
                 return head | reads(stmt) - names([stmt], ast.Store)
             case ast.If(test):
                 return reads(test)
+            case ast.AugAssign(ast.Name(name)):
+                return reads(stmt) | {name}
             case ast.Assign(targets, value):
                 shuffle = (ast.Name, ast.Tuple, ast.expr_context)
                 if all(
@@ -179,6 +196,8 @@ class Function(Expressions):
                 pass
             case ast.Expr(value):
                 self.expr(value)
+            case ast.Assign([ast.Subscript() as part], value) if not _has_calls(part):
+                self.unpack(part, self.operand(value))
             case ast.Assign(targets, value):
                 result = self.expr(value)
                 for target in targets:
@@ -189,7 +208,7 @@ class Function(Expressions):
                 if value:
                     self.unpack(target, self.expr(value))
             case ast.AugAssign(target, operator, value):
-                self.update(target, SYMBOLS[type(operator)], value)
+                self.update(target, type(operator), value)
             case ast.If():
                 self.branch(stmt, stmt.orelse, self.liveness.needed[stmt])
             case ast.For() | ast.While():
@@ -201,7 +220,7 @@ class Function(Expressions):
             case ast.Return(value):
                 result = value and self.expr(value)
                 if self.deliver:
-                    self.deliver(result)
+                    self.deliver(arrays.returnable(b, result))
                 else:
                     self.variables[_RESULT] = result
                 self.variables |= dict.fromkeys((_SKIPPING, _LEAVING, _RETURNED), TRUE)
@@ -247,28 +266,39 @@ class Function(Expressions):
             return self.b.exact(value)
         return value if isinstance(value, str) else f"{{{ast.unparse(node)}}}"
 
-    def update(self, target: ast.expr, symbol: str, value: ast.expr) -> None:
-        """`target symbol= value`."""
+    def update(self, target: ast.expr, operator: type[ast.operator], value: ast.expr) -> None:
+        """`target += value`, or the like. An array is changed in place."""
         b = self.b
         if isinstance(target, ast.Name):
-            old = self.read(target.id)
-            return self.write(target.id, operators.binary(b, symbol, old, self.expr(value)))
-        if not isinstance(target, ast.Subscript):
+            view, name, mask = self.read(target.id), target.id, TRUE
+            if not isinstance(view, View):
+                new = operate(b, operator, view, self.operand(value))
+                return self.write(name, arrays.kept(b, new))
+            old = view
+        elif isinstance(target, ast.Subscript):
+            with self.at(target):
+                view, name, mask = self.place(target)
+                old = view if view.axes else load(b, view)
+        else:
             b.reject("only variables and array elements can be assigned")
-        with self.at(target):
-            view, name = self.place(target)
-            old = view if view.axes else arrays.load(b, view)
-        arrays.assign(b, view, operators.binary(b, symbol, old, self.expr(value)), name)
+        mask, other = self.operands([value], [mask])
+        if mask is not TRUE and (is_array(other) or isinstance(other, tuple)):
+            b.reject("only a number can be applied under a mask; use `np.where`")
+        new = operate(b, operator, old, other)
+        if view.axes and result_dtype(b, new).is_float and not (view.dtype.is_float or view.paired):
+            b.reject(f"NumPy refuses to put floats in `{name}` like this; assign with `[...] =`")
+        arrays.assign(b, view, new, name, mask)
 
     def branch(self, stmt: ast.If, orelse: list[ast.stmt], needed: Names) -> None:
         then, otherwise = partial(self.block, stmt.body), partial(self.block, orelse)
         self.fork(self.test(stmt.test), then, otherwise, needed)
 
     def loop(self, stmt: ast.For | ast.While) -> None:
-        b = self.b
+        b, shared = self.b, self.shared
         if isinstance(stmt, ast.For):
             with self.at(stmt.iter):
-                items = arrays.sequence(b, self.expr(stmt.iter))
+                items = sequences.sequence(b, self.expr(stmt.iter))
+            self.shared = shared if items.is_range else len(b.shapes)
             name = stmt.target.id if isinstance(stmt.target, ast.Name) else "k"
             counter = Var(name, role="index")
             header = Loop(
@@ -280,17 +310,20 @@ class Function(Expressions):
         returns = any(isinstance(node, ast.Return) for node in inside)
         assigned, needed = names([stmt], ast.Store), self.liveness.around[stmt]
         flags = [_RETURNED, _RESULT] * returns + [_LEAVING] * bool(stmt.orelse)
-        before = self.variables
+        before, homes, carried = self.variables, self.homes(), sorted(assigned & needed) + flags
+
+        def ended(until: Expr) -> tuple[State, Expr]:
+            return homes.leaving({n: v for n, v in self.variables.items() if n in carried}), until
 
         def iteration(state: State) -> tuple[State, Expr]:
             self.variables = before | state
             if isinstance(stmt, ast.For):
                 self.unpack(stmt.target, items.item(header.var))
                 self.resume(stmt.body)
-                return self.variables, self.variables[_LEAVING]
+                return ended(self.variables[_LEAVING])
             self.resume([])
             self.statement(ast.copy_location(ast.If(stmt.test, [], []), stmt), step, needed)
-            return self.variables, self.variables[_LEAVING] | self.variables.pop("$done")
+            return ended(self.variables[_LEAVING] | self.variables.pop("$done"))
 
         def step() -> None:
             assert isinstance(stmt, ast.While)
@@ -298,7 +331,8 @@ class Function(Expressions):
             self.fork(going, partial(self.block, stmt.body), lambda: None, needed)
             self.variables["$done"] = ~going
 
-        after = join.loop(b, header, sorted(assigned & needed) + flags, before, iteration)
+        after = join.loop(b, header, carried, before, iteration)
+        self.shared = shared
         self.variables = {n: v for n, v in before.items() if n not in assigned} | after
         left, returned = self.variables[_LEAVING], self.variables[_RETURNED]
         self.variables |= {_SKIPPING: returned, _LEAVING: returned}
@@ -306,6 +340,10 @@ class Function(Expressions):
             self.fork(
                 left, lambda: None, partial(self.resume, stmt.orelse), self.liveness.needed[stmt]
             )
+
+
+def _has_calls(node: ast.expr) -> bool:
+    return any(isinstance(inner, ast.Call) for inner in ast.walk(node))
 
 
 def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords: Value) -> Value:

@@ -1,7 +1,7 @@
 """What a Python expression stands for while a kernel is translated.
 
-A number is an `Expr` and a tuple is a tuple. Modules, functions, dtypes, strings and None stand
-for themselves. The other kinds are here.
+A real number is an `Expr` and a tuple is a tuple. Modules, functions, dtypes, strings and None
+stand for themselves. The other kinds are here.
 """
 
 from collections.abc import Callable
@@ -9,37 +9,82 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..ir.expr import ONE, ZERO, Expr
+from ..ir.signature import COMPLEX
 from ..ir.stmt import Buffer
+from ..ir.types import Type
 
 Value = Any
+Index = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Complex:
+    """Its parts are floats of one type."""
+
+    real: Expr
+    imag: Expr
+
+
+def complex_dtype(part: Type) -> Type:
+    """Only the front end knows such dtypes. Later stages see pairs of floats."""
+    return Type("complex", 2 * part.bits)
+
+
+def part_dtype(dtype: Type) -> Type:
+    return Type("float", dtype.bits // 2) if dtype.kind == "complex" else dtype
 
 
 class Axis(NamedTuple):
-    along: int  # the buffer's axis
+    along: int  # which number of the origin it moves
     step: Expr
     extent: Expr
 
 
 @dataclass(frozen=True)
 class View:
-    """Part of an array: element k of an axis is at `origin + k * step` along the buffer's axis."""
+    """Part of an array: element k of an axis is at `origin + k * step` along the buffer's axis.
+
+    After a `reshape`, the origin's last number counts through several of the buffer's axes, and
+    `folds` has the extents of all but the first of those. If it is `paired`, the buffer has one
+    more axis, for the real and imaginary parts.
+    """
 
     buffer: Buffer
-    origin: tuple[Expr, ...]
+    origin: Index
     axes: tuple[Axis, ...]
+    folds: Index = ()
+    paired: bool = False
 
     @staticmethod
-    def whole(buffer: Buffer, shape: tuple[Expr, ...]) -> "View":
+    def whole(buffer: Buffer, shape: Index, paired: bool = False) -> "View":
         axes = tuple(Axis(along, ONE, extent) for along, extent in enumerate(shape))
-        return View(buffer, (ZERO,) * len(shape), axes)
+        return View(buffer, (ZERO,) * len(shape), axes, (), paired)
 
     @property
-    def shape(self) -> tuple[Expr, ...]:
+    def shape(self) -> Index:
         return tuple(axis.extent for axis in self.axes)
 
     @property
+    def dtype(self) -> Type:
+        return complex_dtype(self.buffer.dtype) if self.paired else self.buffer.dtype
+
+    @property
     def numbers(self) -> list[Expr]:
-        return [*self.origin, *(e for axis in self.axes for e in (axis.step, axis.extent))]
+        walk = (e for axis in self.axes for e in (axis.step, axis.extent))
+        return [*self.origin, *walk, *self.folds]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An array such as `a + b`, whose elements are computed where they are used.
+
+    It never outlasts its statement: one that gets a name is first stored.
+    """
+
+    shape: Index
+    item: Callable[[Index], Value]
+    reads: tuple[View, ...]  # one with no axes may be read anywhere
+    dtype: Type | None = None  # if the source says what it is
 
 
 @dataclass(frozen=True)
@@ -66,30 +111,48 @@ class Sequence:
     stop: Expr
     item: Callable[[Expr], Value]
     promised: bool = False
+    is_range: bool = False  # and so it refers to no array
 
     def at(self, position: Expr) -> Value:
         return self.item(self.start + position)
 
 
 class Record(tuple[Value, ...]):
-    """A named tuple."""
+    """A named tuple. Its class is known, unless it is an argument."""
 
     fields: tuple[str, ...]
+    kind: type | None
 
     @staticmethod
-    def of(items: list[Value], fields: tuple[str, ...]) -> tuple[Value, ...]:
+    def of(items: list[Value], fields: tuple[str, ...], kind: type | None = None) -> Value:
+        """What a tuple with these fields stands for."""
+        if fields == COMPLEX:
+            first = items[0]
+            is_array = isinstance(first, View)
+            return View.whole(first.buffer, first.shape[:-1], True) if is_array else Complex(*items)
         if not fields:
             return tuple(items)
         record = Record(items)
-        record.fields = fields
+        record.fields, record.kind = fields, kind
         return record
+
+    @staticmethod
+    def naming(value: tuple[Value, ...]) -> tuple[tuple[str, ...], type | None]:
+        """What `of` needs to make another tuple like this."""
+        return (value.fields, value.kind) if isinstance(value, Record) else ((), None)
+
+
+def is_array(value: Value) -> bool:
+    return isinstance(value, View | Formula)
 
 
 def describe(value: Value) -> str:
     if isinstance(value, Expr):
         return f"a number ({value.type})"
-    if isinstance(value, View):
-        return f"a {len(value.axes)}-D array"
+    if isinstance(value, Complex):
+        return "a complex number"
+    if is_array(value):
+        return f"a {len(value.shape)}-D array"
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
     if isinstance(value, Choice):

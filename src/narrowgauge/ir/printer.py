@@ -186,5 +186,7 @@ def show_program(program: Program) -> str:
         buffer = array.buffer
         layout = f"[{printer.each(buffer.shape or ())}], strides [{printer.each(buffer.strides)}]"
         printer.line(f"    # {printer.buffer(buffer)}: {buffer.dtype}{layout}")
+        if array.contents:
+            printer.line(f"    #     holds {dict(array.contents)}")
     printer.block(program.body)
     return "\n".join(printer.lines)

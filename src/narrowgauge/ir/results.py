@@ -15,4 +15,8 @@ class ArrayResult(NamedTuple):
     along: tuple[int, ...]
 
 
-Result = Type | ArrayResult | list["Result"] | None
+class ComplexResult(NamedTuple):
+    part: Type
+
+
+Result = Type | ComplexResult | ArrayResult | list["Result"] | None

@@ -11,6 +11,7 @@ import numpy as np
 from .types import BOOL, DTYPES, INT64, UINT64, WEAK, Type
 
 MAX_RANK = 32
+COMPLEX = ("1", "j")  # the fields of a `Several` that holds `complex_parts`
 _USUAL_EXTENT = 128  # what `explain` takes for one that is free
 
 
@@ -192,6 +193,15 @@ def geometry(array: np.ndarray | Spec) -> tuple[ArrayKind, tuple[int, ...]]:
         layout = "strided"
     kind = ArrayKind(dtype, len(shape), layout)
     return kind, tuple(s // kind.unit if axis in live else 0 for axis, s in enumerate(strides))
+
+
+def complex_parts(value: Any) -> tuple[Any, ...]:
+    """The floats that stand for a complex number. For an array, one with a last axis of two."""
+    if isinstance(value, complex | np.complex64):
+        return value.real, value.imag
+    if type(value) is np.ndarray and value.dtype in (np.complex64, np.complex128):
+        return (value[..., None].view(value.real.dtype),)
+    return ()
 
 
 def scalar_kind(value: Any) -> Type | None:

@@ -26,6 +26,7 @@ class Fault(NamedTuple):
     kind: type[Exception]
     message: tuple[str, ...]
     site: Site
+    about: tuple[str, int] = ("", -1)  # the array and the axis, for callers in C
 
     @staticmethod
     def bet(claim: str, site: Site) -> Fault:
@@ -244,6 +245,7 @@ class Array:
     buffer: Buffer
     address: Var
     contiguous: bool
+    contents: tuple[tuple[tuple[int, ...], int], ...] = ()  # subscripts and values, where known
 
 
 @dataclass(frozen=True, eq=False, repr=False)

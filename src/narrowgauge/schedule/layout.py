@@ -37,6 +37,8 @@ def settle_layout(program: Program, launch: Launch) -> Program:
 
     def overlap(e: Expr) -> Expr:
         if isinstance(e, Op) and e.name == "overlap":
+            if e.args[0] is e.args[1]:
+                return Const(any(a.address is e.args[0] and a.buffer.tangled for a in arrays), BOOL)
             return Const(region_of[e.args[0]] is region_of[e.args[1]], BOOL)
         return e
 
@@ -62,14 +64,15 @@ def _strides(array: Array, launch: Launch) -> tuple[Expr, ...]:
         value = launch.value(stride)
         if abs(value) <= 1 or abs(value) == closest <= _SHUFFLED:
             return Const(value) if launch.require(stride.eq(value) | (extent <= 1)) else stride
-        launch.require((stride > 1 if value > 0 else stride < -1) | (extent <= 1))
+        if launch.target.variants:  # a launch with a smaller stride can have one of its own
+            launch.require((stride > 1 if value > 0 else stride < -1) | (extent <= 1))
         launch.wish([[Poly.of(stride if value > 0 else -stride)]], any_cap=True)
         return stride
 
     return tuple(map(settled, _shape(array.buffer), array.buffer.strides))
 
 
-def _span(array: Array) -> tuple[Expr, Expr]:
+def span(array: Array) -> tuple[Expr, Expr]:
     """The first byte of an array, and the one after its last."""
     buffer = array.buffer
     if array.contiguous:
@@ -83,7 +86,7 @@ def _span(array: Array) -> tuple[Expr, Expr]:
 
 
 def _apart(a: Array, b: Array) -> Expr:
-    (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
+    (a_low, a_high), (b_low, b_high) = span(a), span(b)
     return (a_high <= b_low) | (b_high <= a_low)
 
 

@@ -3,13 +3,14 @@
 A filter's width, a stride or a count of channels then unrolls loops and fixes access patterns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..ir.expr import Const, Expr, Op, Var, between, by_serial, is_launch, nodes, substitute
-from ..ir.stmt import Loop, Program
+from ..ir.stmt import Alloc, Loop, Program
 from ..ir.walk import accesses, find, substitute_block, with_buffers
 
 _SMALL = 8
@@ -21,11 +22,19 @@ def specialise(program: Program, facts: Facts, is_hot: Expr) -> Program:
         if launch.require(is_hot & between(1, var, _SMALL)):
             launch.require(var.eq(launch.value(var)))
             values[var] = Const(launch.value(var))
-    if not values:
-        return program
+    return with_inputs(program, values) if values else program
+
+
+def with_inputs(program: Program, values: Mapping[Any, Expr]) -> Program:
+    """The program with these expressions in place of some extents, strides and scalars."""
+
+    def each(exprs: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return tuple(substitute(e, values) for e in exprs)
+
+    scratch = (alloc.buffer for alloc in find(program.body.stmts, Alloc))
     buffers = {
-        old: replace(old, shape=old.shape and tuple(substitute(e, values) for e in old.shape))
-        for old in (array.buffer for array in program.arrays)
+        old: replace(old, shape=old.shape and each(old.shape), strides=each(old.strides))
+        for old in (*(array.buffer for array in program.arrays), *scratch)
     }
     arrays = tuple(replace(array, buffer=buffers[array.buffer]) for array in program.arrays)
     body = with_buffers(substitute_block(program.body, values), buffers)
