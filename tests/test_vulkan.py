@@ -67,6 +67,12 @@ def forms_of(function, target, *args, **how):
 # Windows and pauses
 
 
+@pytest.mark.parametrize("name", ["softmax", "column_sum", "matmul", "conv2d", "rms_norm"])
+def test_loops_that_shapes_keep_short_are_not_watched(name):
+    case = CASES[name]
+    assert {*forms_of(case.function, VULKAN, *case.arguments("cache"), rtol=1e-4)} == {PLAIN}
+
+
 @each_limit
 def test_random_kernels(target):
     assert None in [e for seed in range(3) for e in random_kernels.check(seed, 3, [target])]

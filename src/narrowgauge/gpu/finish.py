@@ -7,7 +7,8 @@ from functools import partial
 from ..arith.facts import Facts
 from ..arith.positions import descend, map_loops
 from ..arith.prune import prune
-from ..ir.expr import is_index
+from ..arith.steps import counter, over
+from ..ir.expr import ZERO, Const, is_index, minimum
 from ..ir.stmt import Block, Load, Loop, Stmt
 from ..ir.walk import copy, find, used_in, with_blocks, written_regions
 from ..schedule.cost import iterations
@@ -17,6 +18,7 @@ from .grid import THREADS
 
 _PLAIN_SUM = 256  # terms that a thread may add up with no correction
 _TILE_SUM = 4096  # the same, where corrections would take the registers of a tile
+_CAPS = (16, 128, 1024, 8192)
 
 
 def finish_launches(block: Block, facts: Facts, strict: bool) -> Block:
@@ -28,7 +30,25 @@ def finish_launches(block: Block, facts: Facts, strict: bool) -> Block:
             return [loop]
         return [loop] if _is_short(loop, here) else block_sum(loop, here)
 
-    return prune(_loads_into_launches(map_loops(block, facts, visit), []))
+    block = map_loops(block, facts, visit)
+    if (gpu := facts.launch.target.gpu) and gpu.cuts_loops:
+        block = map_loops(block, facts, _capped)
+    return prune(_loads_into_launches(block, []))
+
+
+def _capped(loop: Loop, facts: Facts) -> Iterable[Stmt]:
+    """Shows how long a loop can be, so that its launch need not be watched for pauses."""
+    loop = descend(loop, facts, _capped)
+    if loop.stop is None or loop.threads or isinstance(loop.trips, Const):
+        return [loop]
+    for cap in _CAPS if is_index(loop.trips) else ():
+        if facts.proves(loop.trips <= cap, wish=True, any_cap=True):
+            turn = counter(loop.var.name)
+            short = over(
+                loop, ZERO, minimum(loop.trips, cap), loop.inits, (turn, loop.start + turn)
+            )
+            return [replace(short, results=loop.results)]
+    return [loop]
 
 
 def _is_short(loop: Loop, facts: Facts) -> bool:

@@ -106,26 +106,28 @@ def launch(
     remarks: Remarks,
     blocks: Expr,
     threads: int,
-    body: Callable[[Expr, Var], Sequence[Stmt]],
+    body: Callable[[Expr, Var, Digits], Sequence[Stmt]],
     place: Place,
     shared: Sequence[Stmt] = (),
 ) -> Loop:
-    """Runs `body(block, thread)` on a grid, or on one grid after another if it is too large.
+    """Runs `body(block, thread, common)` on a grid, or on several if it is too large for one.
 
-    `shared` allocates what a block's threads have in common.
+    What a block's threads have in common is allocated by `shared`, or named in `common`.
     """
     site, most = remarks[0][0], place.gpu.blocks
-    block, thread, slab = counter("block"), counter("thread"), counter("launch")
+    block, thread, turn = counter("block"), counter("thread"), counter("launch")
+    common = Digits(place.facts)
     is_single = place.facts.proves(blocks <= most, wish=True)
-    work = Block(tuple(body(block if is_single else slab * most + block, thread)))
+    work = Block(tuple(body(block if is_single else turn * most + block, thread, common)))
     inner = Loop(thread, ZERO, Const(threads), work, site, threads=True, axis=THREADS)
-    count = blocks if is_single else minimum(blocks - slab * most, most)
-    grid = Loop(block, ZERO, count, Block((*shared, inner)), site, threads=True, axis=BLOCKS)
+    count = blocks if is_single else minimum(blocks - turn * most, most)
+    each = Block((*shared, *common.stmts, inner))
+    grid = Loop(block, ZERO, count, each, site, threads=True, axis=BLOCKS)
     grid = replace(grid, remarks=remarks)
     if is_single:
         return grid
-    slabs = Loop(slab, ZERO, ceildiv(blocks, most), Block((grid,)), site)
-    return remark(slabs, "in several launches, if it has more blocks than a grid holds")
+    grids = Loop(turn, ZERO, ceildiv(blocks, most), Block((grid,)), site)
+    return remark(grids, "in several launches, if it has more blocks than a grid holds")
 
 
 def described(loops: Sequence[Loop], text: str) -> Remarks:

@@ -9,7 +9,7 @@ from ..ir.stmt import Alloc, Barrier, Block, Buffer, Load, Loop, Stmt, Store
 from ..ir.types import integer
 from ..ir.walk import find, map_statements, with_buffers
 from ..schedule.private import Scatter
-from .grid import Place, described, launch, only_if, points, runs
+from .grid import Digits, Place, described, launch, only_if, points, runs
 from .shares import Share, shared_band
 
 _SHARE = 64  # iterations for each thread, before there are more blocks
@@ -55,7 +55,7 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
     )
     inside = place.at(place.facts.given(runs(loops)))
 
-    def work(block: Expr, thread: Var) -> list[Stmt]:
+    def work(block: Expr, thread: Var, _: Digits) -> list[Stmt]:
         def each(k: Var, *stmts: Stmt) -> Loop:
             return Loop(k, ZERO, ceildiv(length - thread, threads), Block(stmts), site)
 

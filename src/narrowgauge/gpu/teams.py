@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from ..arith.facts import Facts
 from ..arith.steps import fresh, rebound
-from ..ir.expr import TRUE, Expr, Op, Var, ceildiv, minimum
+from ..ir.expr import Expr, Op, Var, minimum
 from ..ir.stmt import Barrier, Block, Check, If, Let, Loop, Stmt, Store
 from ..ir.walk import accesses, find, substitute_block, written_regions
 from ..schedule.reductions import Reduction, combine, in_parts
 from .grid import Digits, Place, described, launch, only_if, points, ranked, stores_if
 from .shares import Share, is_shared, shared_band
+from .slabs import Deal, Digit, deal
 
 
 class Team(NamedTuple):
@@ -52,23 +53,33 @@ def in_teams(
     if place.must_fail_in_order(body.stmts):
         body = ranked(body, loops)
 
-    def work(block: Expr, thread: Var) -> list[Stmt]:
-        team, member = (
-            (thread % teams, thread // teams) if spacing > 1 else (thread // size, thread % size)
-        )
-        number, digits = block * teams + team, Digits(place.facts)
-        exists = number < total
-        together = cooperate(body, Team(size, member, spacing), place.at(facts))
-        if spacing > 1:  # all of the block must come to its barriers, so spare teams do the last
-            together = stores_if(exists, together)
-            number, exists = minimum(number, total - 1), TRUE
-        together = substitute_block(together, digits.counters(number, loops))
-        return [only_if(exists, *digits.stmts, *together.stmts)]
+    counts = [loop.trips for loop in loops]
+    dealt = deal(loops, counts, teams, body, place) if spacing == 1 else Deal(loops, counts, teams)
+
+    def side_by_side(block: Expr, thread: Var, common: Digits) -> list[Stmt]:
+        together = cooperate(body, Team(size, thread % size), place.at(facts))
+
+        def work(point: list[Digit], _: Digits) -> Sequence[Stmt]:
+            pairs = zip(loops, point, strict=True)
+            return substitute_block(together, {x.var: x.start + at.whole for x, at in pairs}).stmts
+
+        return dealt.point(block, thread // size, common, work)
+
+    def interleaved(block: Expr, thread: Var, _: Digits) -> list[Stmt]:
+        """All of the block must come to its barriers, so spare teams repeat the last's work."""
+        number, digits = block * teams + thread % teams, Digits(place.facts)
+        together = cooperate(body, Team(size, thread // teams, spacing), place.at(facts))
+        counters = digits.counters(minimum(number, total - 1), loops)
+        return [
+            *digits.stmts,
+            *substitute_block(stores_if(number < total, together), counters).stmts,
+        ]
 
     inner = [each for loop in shared_loops(body.stmts) for each in shared_band(loop)]
     remarks = described(loops, "a team of threads for each iteration")
     remarks += described(inner, f"shared by a team of {size} threads")
-    return launch(remarks, ceildiv(total, teams), threads, work, place, shared)
+    work = side_by_side if spacing == 1 else interleaved
+    return launch(remarks, dealt.blocks, threads, work, place, shared)
 
 
 def cooperate(body: Block, team: Team, place: Place) -> Block:

@@ -8,16 +8,18 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ..arith.steps import counter
-from ..ir.expr import ZERO, Expr, Var, all_of, ceildiv, is_launch, minimum, product
-from ..ir.stmt import Block, If, Loop, Stmt
+from ..ir.expr import ZERO, Expr, Var, all_of, ceildiv, is_launch, minimum
+from ..ir.stmt import Block, If, Let, Loop, Stmt
 from ..ir.walk import copy, find
 from ..schedule.borders import interior
 from ..schedule.jam import jam
-from .grid import Digits, Place, described, is_in_place, launch, may_repeat, only_if, stores_if
+from .grid import Digits, Place, described, is_in_place, launch, may_repeat, stores_if
 from .runs import Run
+from .slabs import Digit, along_rows, deal
 from .staging import Stage
 
 _MANY_TESTS = 3
@@ -55,20 +57,18 @@ def in_tiles(
     backs_up = not run and may_repeat(body)  # the last tile, to be whole
     inner = {cut: _interior(cut, cuts, body, backs_up, place) for cut in cuts if not stage}
 
-    def work(block: Expr, thread: Var) -> list[Stmt]:
-        digits = Digits(place.facts)
-        number = block if together > 1 else block * threads + thread
-        tiles = dict(zip(cuts, digits.split(number, walked, counts), strict=True))
+    by_rows = place.gpu.by_rows and together == 1 and along_rows(walked, counts, place)
+    dealt = by_rows or deal(walked, counts, threads // together, body, place)
+
+    def work(thread: Var, common: Digits, point: list[Digit], digits: Digits) -> Sequence[Stmt]:
+        tiles = {cut: digit.whole for cut, digit in zip(cuts, point, strict=True)}
         origins = {cut: tiles[cut] * cut.size for cut in cuts}
         within: dict[Cut, Expr] = {}
         rest: Expr = thread
-        for cut in reversed(cuts):
+        for cut, digit in zip(cuts[::-1], point[::-1], strict=True):
             within[cut], rest = rest % cut.threads, rest // cut.threads
             if backs_up and cut.size > 1:
-                last = cut.loop.trips - cut.size
-                origins[cut] = digits.below(
-                    cut.loop.var.name, minimum(origins[cut], last), last + 1
-                )
+                origins[cut] = _backed_up(cut, digit, common if digit.own is ZERO else digits)
 
         def iteration(turns: Sequence[Expr | int], source: Block) -> Block:
             local = {
@@ -107,11 +107,26 @@ def in_tiles(
             left = minimum(ceildiv(cut.loop.end - firsts[cut], cut.threads), cut.each)
             singly = Loop(turn, ZERO, left, one, cut.loop.site)
             whole = Block((If(all_of(tests), whole, Block((singly,))),))
-        return [only_if(number < product(counts), *digits.stmts, *whole.stmts)]
+        return whole.stmts
 
-    blocks = ceildiv(product(counts) * together, threads)
+    def each(block: Expr, thread: Var, common: Digits) -> list[Stmt]:
+        slot = ZERO if together > 1 else thread
+        return dealt.point(block, slot, common, partial(work, thread, common))
+
     shared = stage.allocations if stage else ()
-    return launch(described(loops, text), blocks, threads, work, place, shared)
+    return launch(described(loops, text), dealt.blocks, dealt.width * together, each, place, shared)
+
+
+def _backed_up(cut: Cut, tile: Digit, digits: Digits) -> Expr:
+    """Where a tile begins, if the last one moves back until it is whole."""
+    name, last = cut.loop.var.name, cut.loop.trips - cut.size
+    if not tile.most:
+        return digits.below(name, minimum(tile.whole * cut.size, last), last + 1)
+    # Measured from the slab's base, this is a small number, though it may be negative.
+    base, most = tile.base * cut.size, tile.most * cut.size
+    moved = Var(name, role="index", limits=(-cut.size, most), bounds=(-base, last - base))
+    digits.stmts.append(Let(moved, minimum(tile.own * cut.size, last - base), opaque=True))
+    return base + moved
 
 
 def _interior(

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ..arith.poly import Poly
-from ..ir.expr import ZERO, Expr, Var, evaluate, iota, is_evaluable
+from ..ir.expr import ZERO, Expr, Var, evaluate, iota, is_evaluable, is_launch
 from ..ir.stmt import Alloc, Block, Buffer, Load, Loop, Stmt, Store, row_major
 from ..ir.walk import bound_in, with_blocks
 
@@ -25,17 +25,17 @@ def flatten(block: Block, shapes: dict[Buffer, tuple[Expr, ...]] | None = None) 
     return Block(tuple(out), block.results)
 
 
-def split_offsets(block: Block, changing: set[Var] | None = None) -> Block:
+def split_offsets(block: Block, loop: Loop | None = None) -> Block:
     """Separates what changes in the innermost loop from the base, which is computed outside it.
 
     The pointer takes the parts one by one, so a huge base leaves the inner part narrow.
     """
-    inner = changing or set()
+    changing = bound_in([loop]) if loop else set()
 
     def each(stmt: Stmt) -> Stmt:
         if isinstance(stmt, Load | Store):
-            return _split(stmt, inner)
-        scope = bound_in([stmt]) if isinstance(stmt, Loop) else inner
+            return _split(stmt, changing, bool(loop and loop.threads and loop.axis))
+        scope = stmt if isinstance(stmt, Loop) else loop
         return with_blocks(stmt, lambda body: split_offsets(body, scope))
 
     return Block(tuple(map(each, block.stmts)), block.results)
@@ -46,11 +46,14 @@ def _pattern(offsets: Expr, lanes: int) -> tuple[int, ...]:
     return tuple(evaluate(offsets, {iota(lanes): at}.__getitem__) for at in range(lanes))
 
 
-def _split(access: Load | Store, changing: set[Var]) -> Stmt:
+def _split(access: Load | Store, changing: set[Var], is_a_thread: bool) -> Stmt:
     (offset,) = access.index
     vector, scalar = Poly.of(offset).partition(lambda atom: atom.lanes > 1)
     moving, base = (scalar - scalar.offset).partition(lambda atom: atom.free & changing)
     parts = [base.expr, moving.expr, Poly.of(scalar.offset).expr]
+    own, fixed = base.partition(lambda atom: not is_launch(atom))
+    if is_a_thread and own.terms:  # a thread's accesses then share all but their last, fixed steps
+        parts[:2] = own.expr, moving.expr, fixed.expr
     lanes, pattern = vector.expr, access.pattern
     count = max(offset.lanes, access.var.lanes if isinstance(access, Load) else access.value.lanes)
     if count > 1 and not lanes.free and is_evaluable(lanes):
