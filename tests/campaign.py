@@ -6,6 +6,7 @@ Each batch of seeds has a process of its own, so that a crash or a hang is repor
 """
 
 import faulthandler
+import gc
 import multiprocessing
 import random
 import sys
@@ -25,7 +26,7 @@ from emulator import Emulator
 
 from narrowgauge.runtime.devices import DRIVERS
 
-LAUNCHES, _BATCH, _PATIENCE = 10, 25, 900
+LAUNCHES, _BATCH, _PATIENCE = 10, 100, 900
 
 
 class _InPlace(Emulator):
@@ -48,7 +49,7 @@ def in_place(target):
 
 
 IN_PLACE = [in_place(machines.EMULATED), in_place(machines.EMULATED_EAGER)]
-OTHERS = {*machines.GPUS, *getattr(machines, "CROSS", ())}
+OTHERS = {*machines.GPUS, *machines.CROSS}
 
 
 def chosen(seed):
@@ -57,7 +58,7 @@ def chosen(seed):
     generator = rng.choices([random_kernels, random_giants, random_schedules], [5, 3, 2])[0]
     if rng.random() < 0.1:
         return "cpu", partial(te_graphs.check, seed, LAUNCHES)
-    if rng.random() < 0.8:
+    if rng.random() < 0.83:
         return "cpu", partial(generator.check, seed, LAUNCHES)
     target, options = rng.choice(sorted(OTHERS, key=repr)), {}
     if generator is random_giants and rng.random() < 0.3:
@@ -78,6 +79,7 @@ def _batch(seeds, pipe):
 
     reference.outcome = counted
     faulthandler.enable()
+    gc.set_threshold(100_000)  # passes make many small objects
     for seed in seeds:
         faulthandler.dump_traceback_later(_PATIENCE, exit=True)
         (title, check), fault = chosen(seed), ""

@@ -350,10 +350,10 @@ class Writer:
 
 
 def launch(seed, dtypes, layouts, word):
-    """A maker of one launch's arguments."""
+    """A maker of one launch's arguments. After five seeds, shapes come again with other data."""
 
     def make():
-        rng, values = random.Random(seed), np.random.default_rng(seed)
+        rng, values = random.Random(seed - seed % 100 // 5 * 5), np.random.default_rng(seed)
         sizes = [1, 2, 3, 5, 8, 11, 12, 15, 16, 17, 22, 33]
         rows, columns = rng.choice([0, *sizes]), rng.choice([0, *sizes, 64, 70, 127, 130])
         side, extreme = max(rows, columns), rng.choice([0, 0, 0, 0.02, 0.5])

@@ -55,7 +55,7 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
     )
     inside = place.at(place.facts.given(runs(loops)))
 
-    def work(block: Expr, thread: Var, _: Digits) -> list[Stmt]:
+    def work(block: Expr, thread: Var, _common: Digits) -> list[Stmt]:
         def each(k: Var, *stmts: Stmt) -> Loop:
             return Loop(k, ZERO, ceildiv(length - thread, threads), Block(stmts), site)
 

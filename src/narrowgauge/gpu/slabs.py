@@ -44,6 +44,7 @@ class Deal:
             self.blocks = ceildiv(product(counts), width)
             return
         count, self._layer = counts[cut], product(counts[cut + 1 :])
+        self._thickness: Expr
         if cut == len(counts) - 1:
             self._most, self._thickness = width, Const(width)
         else:  # all are about as thick, so the last is not mostly idle

@@ -65,7 +65,7 @@ def in_teams(
 
         return dealt.point(block, thread // size, common, work)
 
-    def interleaved(block: Expr, thread: Var, _: Digits) -> list[Stmt]:
+    def interleaved(block: Expr, thread: Var, _common: Digits) -> list[Stmt]:
         """All of the block must come to its barriers, so spare teams repeat the last's work."""
         number, digits = block * teams + thread % teams, Digits(place.facts)
         together = cooperate(body, Team(size, thread // teams, spacing), place.at(facts))

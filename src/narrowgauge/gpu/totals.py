@@ -29,7 +29,7 @@ def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
     wanted = minimum(maximum(ceildiv(points(loops), threads * _SHARE), 1), most)
     blocks = digits.below("blocks", wanted - 1, most) + 1
 
-    def work(block: Expr, thread: Var, _: Digits) -> list[Stmt]:
+    def work(block: Expr, thread: Var, _common: Digits) -> list[Stmt]:
         share = Share(loops, body, block * threads + thread, blocks * threads, place)
         stmts, parts = share.run(found)
         stmts += [Barrier(threads)] * bool(find([loop], Check))

@@ -5,18 +5,15 @@ the other is masked off, in an order that LLVM picks. So no lane may wait for an
 nor count on what a lane that has failed does next. The text serves every architecture.
 """
 
-import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from pathlib import Path
 
-from ...errors import InternalError, TargetError
 from ...ir.expr import Var, is_index
 from ...ir.stmt import Barrier, Check, If, Let, Load, Program, Stmt
 from ...ir.walk import find
 from ...target import Target
+from ..linking import linked
 from ..machine import OCML, to_object
 from ..statements import Unit
 from ..text import TRUE, VOID, Module, Value, word
@@ -57,17 +54,7 @@ def emit_kernels(
 
 def to_code_object(text: str, target: Target) -> bytes:
     """What an AMD GPU loads: a shared library."""
-    with tempfile.TemporaryDirectory() as folder:
-        (unlinked := Path(folder, "kernels.o")).write_bytes(to_object(text, target))
-        linked = unlinked.with_suffix(".hsaco")
-        command = ["ld.lld", "--shared", "--no-undefined", str(unlinked), "-o", str(linked)]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True)
-        except FileNotFoundError:
-            raise TargetError("the linker `ld.lld` is not on PATH; run: apt install lld") from None
-        if done.returncode:
-            raise InternalError(f"linking failed: {done.stderr}")
-        return linked.read_bytes()
+    return linked([to_object(text, target)], "--shared")
 
 
 def _is_safe_in_doubt(stmt: Stmt, loaded: set[Var]) -> bool:

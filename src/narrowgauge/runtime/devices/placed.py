@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from ...ir.signature import dtype_of, numpy_dtype, plain_array
 from ...ir.types import BFLOAT16
 from ...target import Target, find_target
+from ..spans import byte_span, merged_spans
 from . import Device, Where, borrows
 from .launches import DLPACK_ROCM
 
@@ -171,21 +171,10 @@ def on_device(
     for value, is_written in zip(values, written, strict=True):
         if is_written and id(value) in copies:
             if value.flags.forc or borrows(device):
-                low, high = _span(value)
-                device.download(low, _span(copies[id(value)])[0], high - low, stream)
+                low, high = byte_span(value)
+                device.download(low, byte_span(copies[id(value)])[0], high - low, stream)
             else:  # what lies between its elements is not ours to write
                 value[...] = _downloaded(copies[id(value)], device, stream)
-
-
-def merged_spans(arrays: Sequence[np.ndarray]) -> list[list[int]]:
-    """The stretches of memory that arrays lie in. Those that overlap share one."""
-    spans: list[list[int]] = []
-    for low, high in sorted(map(_span, arrays)):
-        if spans and low < spans[-1][1]:
-            spans[-1][1] = max(spans[-1][1], high)
-        else:
-            spans.append([low, high])
-    return spans
 
 
 def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list[Placed]:
@@ -199,7 +188,7 @@ def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list
             start = device.allocate(high - low + spare, block) + spare
             device.upload(start, low, high - low, stream)
         for at, array in enumerate(arrays):
-            if low <= _span(array)[0] and _span(array)[1] <= high:
+            if low <= byte_span(array)[0] and byte_span(array)[1] <= high:
                 address, layout = (
                     start + array.ctypes.data - low,
                     (array.shape, array.dtype, array.strides),
@@ -212,12 +201,8 @@ def _uploaded(arrays: Sequence[np.ndarray], device: Device, stream: int) -> list
 
 
 def _downloaded(placed: Placed, device: Device, stream: int) -> np.ndarray:
-    low, high = _span(placed)
+    low, high = byte_span(placed)
     data = np.empty(high - low, np.uint8)
     device.download(data.ctypes.data, low, data.size, stream)
     offset, strides = placed.ctypes.data - low, placed.strides if placed.size else None
     return np.ndarray(placed.shape, placed.dtype, data, offset, strides)
-
-
-def _span(array: np.ndarray) -> tuple[int, int]:
-    return byte_bounds(array) if array.size else (array.ctypes.data,) * 2
