@@ -139,7 +139,7 @@ def test_any_dlpack_array():
     [
         (np.broadcast_to(np.float32(0), 3), ValueError, "`out` is read-only"),
         (np.zeros(3, ">f4"), TypeError, "`out`: dtype >f4 is byte-swapped"),
-        (np.zeros(3, complex), TypeError, "complex128 is not supported"),
+        (np.zeros(3, object), TypeError, "object is not supported; use one of"),
         (np.ma.zeros(3, "f4"), TypeError, "a mask would be ignored"),
         ([0.0] * 3, TypeError, "a list is not an array"),
         (torch.zeros(3, requires_grad=True), TypeError, r"pass `.detach\(\)`"),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir.expr import Expr, Var
-from ..ir.results import MAX_VALUES, ArrayResult, Result
+from ..ir.results import MAX_VALUES, ArrayResult, ComplexResult, Result
 from ..ir.signature import ArrayKind, Kind, Several, Static, geometry, plain_array
 from ..ir.stmt import Alloc, Array, Block, Buffer, Fault, Program, Return, Stmt
 from ..ir.types import INT64, UINT64, Type, integer
@@ -15,7 +15,8 @@ from ..ir.walk import map_statements
 from ..target import MAX_THREADS
 from .builder import Builder
 from .source import Watch
-from .values import Record, Value, View, describe
+from .tables import with_contents
+from .values import Complex, Record, Value, View, describe
 
 
 class Translation(NamedTuple):
@@ -66,6 +67,8 @@ class Interface:
         self.inputs += [address, *shape, *strides]
         self.arrays.append(Array(buffer, address, kind.layout == "contiguous"))
         self.positions[buffer], self.b.addresses[buffer] = len(self.names) - 1, address
+        if kind.layout == "contiguous":
+            self.b.contiguous.add(buffer)
         return View.whole(buffer, shape)
 
     def with_shape(self, whole: View, shape: tuple[Expr, ...]) -> View:
@@ -92,6 +95,9 @@ class Interface:
             if isinstance(part, Expr):
                 numbers.append(self.b.exact(part))
                 return part.type
+            if isinstance(part, Complex):
+                numbers.extend((part.real, part.imag))
+                return ComplexResult(part.real.type)
             if isinstance(part, tuple):
                 return [shape_of(item) for item in part]
             if isinstance(part, View):
@@ -120,9 +126,8 @@ class Interface:
         b = self.b
         body = map_statements(Block(tuple(b.draft.stmts)), mark)
         threads = Var("threads", role="launch", limits=(1, MAX_THREADS))
-        program = Program(
-            name, (*self.inputs, threads), tuple(self.arrays), body, functional=functional
-        )
+        arrays = with_contents(b, self.arrays, self.views.values())
+        program = Program(name, (*self.inputs, threads), arrays, body, functional=functional)
         watches = list({(id(watch.holder), watch.key): watch for watch in b.watches}.values())
         return Translation(
             program,

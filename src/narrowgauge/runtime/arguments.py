@@ -9,10 +9,12 @@ import numpy as np
 
 from ..errors import TargetError
 from ..ir.signature import (
+    COMPLEX,
     Kind,
     Several,
     Spec,
     Static,
+    complex_parts,
     geometry,
     numpy_dtype,
     plain_array,
@@ -37,6 +39,8 @@ class Leaves:
         if isinstance(value, tuple):
             kinds = tuple(self.add(f"{name}[{at}]", item) for at, item in enumerate(value))
             return Several(kinds, getattr(value, "_fields", ()))
+        if parts := complex_parts(value):
+            return Several(tuple(self.add(name, part) for part in parts), COMPLEX)
         if value is None or isinstance(value, str | np.dtype) or callable(value):
             return Static(value)
         try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.results import ArrayResult, Result
+from ..ir.results import ArrayResult, ComplexResult, Result
 from ..ir.stmt import Fault
 from ..ir.types import Type
 from .arguments import as_array, python_type
@@ -35,6 +35,10 @@ def result(
         if form.is_float:
             return python_type(form)(*struct.unpack_from("d", data, 16 * next(places)))
         return python_type(form)(integer(data, next(places)))
+    if isinstance(form, ComplexResult):
+        real, imag = (result(form.part, data, places, args, made) for _ in range(2))
+        number = complex(real, imag)
+        return number if type(real) is float else np.result_type(real, 1j).type(number)
     if isinstance(form, ArrayResult):
         owner = made[form.name] if form.argument is None else args[form.argument]
         array = as_array(owner)
