@@ -1,160 +1,46 @@
 """The meaning of a kernel: CPython, on arrays whose integer elements are Python integers."""
 
-import ast
 import ctypes
-import inspect
 import linecache
 import math
 import mmap
-import textwrap
 import types
 
 import numpy as np
 
 import narrowgauge as ng
+from narrowgauge.interpreter.meaning import Interpreter
 
 ERRORS = (ArithmeticError, IndexError, ValueError, AssertionError, UnboundLocalError)
-
-
-def exact(value):
-    if isinstance(value, np.ndarray):
-        return Exact(value)
-    if isinstance(value, tuple) and not hasattr(value, "_fields"):
-        return tuple(map(exact, value))
-    return value.item() if isinstance(value, np.integer | np.bool_) else value
-
-
-def plain(value):
-    if isinstance(value, tuple):
-        return tuple(map(plain, value))
-    return value.array if isinstance(value, Exact) else value
-
-
-def cast(dtype, value=0):
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    if not low <= int(value) <= high:
-        raise OverflowError(value)
-    return int(value)
-
-
-class Exact:
-    def __init__(self, array):
-        self.array = array
-
-    def __getattr__(self, name):
-        found = getattr(self.array, name)
-        return (lambda *args: exact(found(*args))) if callable(found) else exact(found)
-
-    def __len__(self):
-        return len(self.array)
-
-    def __iter__(self):
-        return map(exact, self.array)
-
-    def __array__(self, dtype=None, copy=None):
-        return self.array
-
-    def __getitem__(self, key):
-        for part in key if isinstance(key, tuple) else (key,):
-            if isinstance(part, int) and not -(2**63) <= part < 2**63:
-                raise IndexError(part)
-        return exact(self.array[key])
-
-    def __setitem__(self, key, value):
-        self[key]
-        if self.array.dtype.kind in "iu" and not isinstance(value, Exact | tuple):
-            value = cast(self.array.dtype, value)
-        self.array[key] = plain(value)
-
-
-class Caster:
-    def __init__(self, dtype):
-        self.dtype = np.dtype(dtype)
-
-    def __call__(self, value=0):
-        return cast(self.dtype, value)
-
-
-def _unless_integers(numpy, python):
-    return lambda a, b: (python if isinstance(a, int) and isinstance(b, int) else numpy)(a, b)
-
-
-_ON_INTEGERS = {
-    "maximum": _unless_integers(np.maximum, max),
-    "fmin": _unless_integers(np.fmin, min),
-}
-
-
-class Numpy:
-    """NumPy, giving Python's integers where it would give its own."""
-
-    def __getattr__(self, name):
-        found = getattr(np, name)
-        if isinstance(found, type):
-            return Caster(found) if issubclass(found, np.integer) else found
-        if callable(found):
-            return _ON_INTEGERS.get(
-                name, lambda *args, **named: exact(found(*map(plain, args), **named))
-            )
-        return found
 
 
 class Runaway(Exception):
     """An integer has grown so large that the rest of the run is not worth waiting for."""
 
 
-class _Watched(ast.NodeTransformer):
-    def visit_BinOp(self, node):
-        self.generic_visit(node)
-        if isinstance(node.op, ast.LShift | ast.Pow):
-            node.right = ast.Call(ast.Name("_modest", ast.Load()), [node.right], [])
-        return ast.Call(ast.Name("_watch", ast.Load()), [node], [])
+class Reference(Interpreter):
+    """Integers are CPython's own, at any size. It only notes whether one has `overflowed`."""
 
-    def visit_Constant(self, node):
-        is_large = isinstance(node.value, int) and node.value >> 16
-        return ast.Call(ast.Name("_watch", ast.Load()), [node], []) if is_large else node
-
-    def visit_UnaryOp(self, node):
-        return ast.Call(ast.Name("_watch", ast.Load()), [self.generic_visit(node)], [])
-
-    def visit_AugAssign(self, node):
-        read = ast.parse(ast.unparse(node.target), mode="eval").body
-        return self.visit(ast.Assign([node.target], ast.BinOp(read, node.op, node.value)))
-
-
-class Reference:
     def __init__(self, function, word=64):
-        function = getattr(function, "python_function", function)
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-        tree.body[0].decorator_list = []
-        scope = function.__globals__ | inspect.getclosurevars(function).nonlocals
-        scope |= {name: exact(value) for name, value in scope.items()}
-        scope |= {"np": Numpy(), "_watch": self.watch, "_modest": self.modest, "sum": self.sum}
-        exec(compile(ast.fix_missing_locations(_Watched().visit(tree)), "<ref>", "exec"), scope)
-        self.function, self.word = scope[function.__name__], word
+        super().__init__()
+        self.function, self.word = getattr(function, "python_function", function), word
         self.overflowed = False
 
-    def watch(self, value):
+    def integers(self, name, x, y, text):
+        if name in ("LShift", "Pow") and y > 500:
+            raise Runaway
+        return super().integers(name, x, y, text)
+
+    def fitted(self, value, text):
         if isinstance(value, int):
             self.overflowed |= not -(1 << self.word - 1) <= value < 1 << self.word
             if value.bit_length() > 2000:
                 raise Runaway
         return value
 
-    def sum(self, items, start=0):
-        for item in items:
-            start = self.watch(start + item)
-        return start
-
-    def modest(self, value):
-        if value > 500:
-            raise Runaway
-        return value
-
     def __call__(self, *args, **named):
         self.overflowed = False
-        with np.errstate(all="ignore"):
-            return plain(self.function(*map(exact, args), **named))
+        return self.run(self.function, *args, **named)
 
 
 def outcome(function, *args):

@@ -28,8 +28,6 @@ def follow(page, folder):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    if "((h ^ data[i])" in page.read_text():
-        pytest.xfail("a fragment")
     assert not (trouble := follow(page, tmp_path)), trouble
 
 

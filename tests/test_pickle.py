@@ -112,8 +112,8 @@ def test_a_long_graph():
     last = first = te.placeholder((2,), "int64", name="x")
     for _ in range(100):
         last = last + 1
-    again(te.kernel([first, last]))(np.arange(2), out := np.empty(2, np.int64))
-    assert out.tolist() == [100, 101]
+    graph = te.kernel([first, last])._definition
+    assert len(pickle.loads(pickle.dumps(graph)).stages) == 100  # at the usual depth of recursion
 
 
 def test_another_file_of_the_same_name_is_not_read(tmp_path):

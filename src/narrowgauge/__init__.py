@@ -7,7 +7,7 @@ from .errors import CompileError, ScheduleError, TargetError
 from .explain import Report
 from .intrinsics import prange, saturate, wrap
 from .ir.signature import dim, spec
-from .kernel import Kernel, kernel
+from .kernel import Kernel, kernel, set_interpreted
 from .runtime.devices.placed import DeviceArray, to_device
 from .runtime.native import set_threads, threads
 from .target import targets
@@ -30,6 +30,7 @@ __all__ = [
     "kernel",
     "prange",
     "saturate",
+    "set_interpreted",
     "set_threads",
     "spec",
     "targets",

@@ -1,6 +1,8 @@
 """The `Kernel`: a Python function, and the native code that stands in for it."""
 
 import functools
+import os
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from types import FunctionType
@@ -21,6 +23,18 @@ if TYPE_CHECKING:
 
 Kinds = tuple[Kind, ...]
 
+_kernels = weakref.WeakSet["Kernel"]()
+_is_interpreted = os.environ.get("NARROWGAUGE_INTERPRET", "") not in ("", "0")
+
+
+def set_interpreted(flag: bool) -> None:
+    """Sets whether kernels run as plain Python, for a debugger. Their meaning is the same."""
+    global _is_interpreted
+    with compiling():
+        _is_interpreted = bool(flag)
+        for kernel in list(_kernels):
+            kernel._link()
+
 
 class Kernel:
     """Call it as you would the function. It is compiled on first use."""
@@ -38,6 +52,8 @@ class Kernel:
         self._families: dict[tuple[Kinds, str, int], Family] = {}  # by target and device too
         self._elsewhere: dict[Target, Kernel] = {} if options.follows else {options.target: self}
         self.__call__ = self._dispatch
+        with compiling():
+            _kernels.add(self)
 
     def __repr__(self) -> str:
         return f"<kernel {self._definition.name} on {self._options.target.name}>"
@@ -125,12 +141,23 @@ class Kernel:
         kinds, leaves = self._bind(args, keywords)
         if any(isinstance(leaf, Spec) for leaf in leaves.values):
             raise TypeError("a spec has no memory to run on; it is for `explain`")
+        if self._is_interpreted:
+            from .interpreter import interpret  # most programs never need it
+
+            call, options = self._signature.bind(*args, **keywords), self._options_for(leaves.where)
+            return interpret(self.python_function, call, leaves.where, options.target.word)
         return self._family(kinds, leaves.where).run(leaves)
+
+    @property
+    def _is_interpreted(self) -> bool:
+        """Tensor expressions have no lines to stop on, and our own kernels are not the user's."""
+        is_loops = isinstance(self._definition, PythonLoops)
+        return _is_interpreted and is_loops and not str(self.__module__).startswith("narrowgauge.")
 
     def _link(self) -> None:
         """Chains the variants that take the arguments as they come, the oldest first."""
-        call = self._dispatch
-        for (kinds, *_), family in reversed(list(self._families.items())):
+        call, families = self._dispatch, {} if self._is_interpreted else self._families
+        for (kinds, *_), family in reversed(list(families.items())):
             if self._is_plain and not any(isinstance(kind, Several | Static) for kind in kinds):
                 for variant in reversed(family.variants[family.hopeful].values()):
                     call = variant.before(call)
