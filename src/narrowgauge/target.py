@@ -98,6 +98,8 @@ _HEXAGON = _cross(
     registers=32,
     address_bits=32,
     float_vectors=False,  # HVX has them from v68
+    byte_tables=True,
+    byte_dots=True,
     simd=Simd(32, hvx=True),
 )
 _AARCH64 = _cross(

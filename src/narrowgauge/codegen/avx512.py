@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .conversions import joined
 from .text import Function, Value
 
 
@@ -11,10 +12,7 @@ def dot4(f: Function, total: Value, unsigned: Value, signed: Value) -> Value:
         so_far, *words = (f.shuffle(v, range(first, first + 16)) for v in (total, unsigned, signed))
         factors = (f.cast("bitcast", word, "i8", 64) for word in words)
         parts.append(f.call("llvm.x86.avx512.vpdpbusd.512", so_far, so_far, *factors))
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [f.shuffle(a, range(2 * a.lanes), b) for a, b in pairs]
-    return parts[0]
+    return joined(f, parts, total.lanes)
 
 
 def from_table(f: Function, table: Value, picks: Value) -> Value:

@@ -1,6 +1,8 @@
 """The IR's types and constants in LLVM, and conversions between them."""
 
+import hashlib
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -55,6 +57,29 @@ def convert(f: Function, value: Value, old: Type, new: Type) -> Value:
     if new.is_float:
         return f.cast("sitofp" if old.signed else "uitofp", value, scalar)
     return f.unary("freeze", f.cast("fptosi" if new.signed else "fptoui", value, scalar))
+
+
+def joined(f: Function, parts: Sequence[Value], lanes: int) -> Value:
+    """The first so many lanes of vectors of one length, laid end to end."""
+    while len(parts) > 1:
+        seconds = [*parts[1::2], None]
+        parts = [
+            f.shuffle(a, range(2 * a.lanes), b) for a, b in zip(parts[::2], seconds, strict=False)
+        ]
+    return parts[0] if parts[0].lanes == lanes else f.shuffle(parts[0], range(lanes))
+
+
+def looked_up(f: Function, numbers: Sequence[int], scalar: str, at: Value) -> Value:
+    """One of some constants. An index past their end takes the last."""
+    items = ", ".join(f"{scalar} {number}" for number in numbers)
+    name = f"table.{hashlib.sha256(items.encode()).hexdigest()[:16]}"
+    f.module.declarations[name] = (
+        f"@{name} = private constant [{len(numbers)} x {scalar}] [{items}]"
+    )
+    at = convert(f, at, integer(int(at.scalar[1:]), signed=False), UINT64)
+    at = f.intrinsic("umin", f.unary("freeze", at), at.like(len(numbers) - 1))
+    place = f.advance(Value("@" + name, "ptr"), at, scalar)
+    return f.load(Value("", scalar), place, align=int(scalar[1:]) // 8)
 
 
 def _from_half(f: Function, bits: Value, type: Type) -> Value:

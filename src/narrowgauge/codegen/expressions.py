@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import Any
 
-from ..ir.expr import Const, Expr, Op
+from ..ir.expr import Const, Expr, Op, wrapped
 from ..ir.types import BOOL, INT64, Type, integer
-from . import avx512
-from .conversions import constant, convert, model
+from ..target import Simd
+from . import avx512, hvx
+from .conversions import constant, convert, joined, looked_up, model
+from .predicates import Predicates, compared_bits
 from .text import FALSE, Function, Value, elements, word
 
 _NATIVE_MATH = {"sqrt", "fabs", "floor", "ceil", "trunc", "roundeven", "copysign"}
 
 
 class Expressions:
-    def __init__(self, f: Function, strict: bool) -> None:
-        self.f = f
+    def __init__(self, f: Function, strict: bool, simd: Simd | None = None) -> None:
+        self.f, self.simd = f, simd
+        self.is_hvx = bool(simd and simd.hvx)
+        self.counts: dict[Value, Value] = {}  # how many lanes the masks of tails leave on
         self.fusing = "" if strict else " contract"
         self.known: dict[object, Any] = {}  # what the current block can reach
 
@@ -27,6 +32,8 @@ class Expressions:
 
     def get(self, e: Expr, lanes: int = 1) -> Value:
         """The value of `e`, broadcast to `lanes` if it is a scalar."""
+        if self.is_hvx and e.type.is_float and e.lanes < lanes:  # its lanes only move floats
+            return self.f.broadcast(self.f.cast("bitcast", self.get(e), f"i{e.type.bits}"), lanes)
         if isinstance(e, Const):
             return constant(e, lanes)
         if e not in self.known:
@@ -37,6 +44,18 @@ class Expressions:
         if (e, lanes) not in self.known:
             self.known[e, lanes] = self.f.broadcast(self.known[e], lanes)
         return self.known[e, lanes]
+
+    def in_lane(self, e: Expr, lane: Value) -> Value:
+        if isinstance(e, Op) and e.name == "join":
+            return _join(self.f, [self.in_lane(limb, lane) for limb in e.args], e.type)
+        if e.lanes == 1:
+            return self.get(e)
+        return self._scalar(self.f.extract(self.get(e), lane), e.type)
+
+    def _scalar(self, value: Value, type: Type) -> Value:
+        """A value that comes out of a vector, where it may have travelled as its bits."""
+        scalar = model(type).scalar
+        return value if value.scalar == scalar else self.f.cast("bitcast", value, scalar)
 
     def as_type(self, e: Expr, type: Type) -> Value:
         return convert(self.f, self.get(e), e.type, type)
@@ -68,13 +87,21 @@ class Expressions:
                 return self._rarely(self.get(condition), rare, self.get(usual))
             case Op("shuffle", (a, b)):
                 first, second = (self.get(side, max(a.lanes, b.lanes)) for side in (a, b))
-                return (
-                    f.shuffle(first, e.tag, second)
-                    if e.lanes > 1
-                    else f.extract(first, word(*e.tag))
-                )
+                if e.lanes == 1:
+                    return self._scalar(f.extract(first, word(*e.tag)), e.type)
+                if self.is_hvx and e.type != BOOL and first.lanes % hvx.lanes_of(first.scalar) == 0:
+                    sources = [*hvx.registers(f, first), *hvx.registers(f, second)]
+                    return joined(f, hvx.picked(f, sources, e.tag), e.lanes)
+                return f.shuffle(first, e.tag, second)
+            case Op("join", limbs):
+                return _join(f, [self.get(limb, e.lanes) for limb in limbs], e.type)
+            case Op("limb", (x,)):
+                shifted = f.binary("lshr", self.get(x), e.tag * e.type.bits)
+                return convert(f, shifted, x.type, e.type)
             case Op("select", (condition, a, b)):
-                return f.select(self.get(condition), self.get(a, e.lanes), self.get(b, e.lanes))
+                return self._select(condition, a, b, e.lanes)
+            case Op("cast", (x,)) if self.is_hvx and x.type == BOOL and e.lanes > 1:
+                return self._select(x, Const(1, e.type), Const(0, e.type), e.lanes)
             case Op("cast" | "resize", (x,)):
                 return self.as_type(x, e.type)
             case Op("from_thread", (x,)):
@@ -89,9 +116,22 @@ class Expressions:
         )
         return emit(e, *args)
 
+    def _select(self, condition: Expr, a: Expr, b: Expr, lanes: int) -> Value:
+        if self.is_hvx and a.type != BOOL and (bits := compared_bits(condition)):
+            if max(bits, a.type.bits) * lanes > 8 * hvx.REGISTER:
+                arms = self.get(a, lanes), self.get(b, lanes)
+                return Predicates(self.f, self.get, lanes).select(condition, *arms)
+        return self.f.select(self.get(condition), self.get(a, lanes), self.get(b, lanes))
+
     def _first_lanes(self, count: Expr, lanes: int) -> Value:
         """A tail's mask, made as a number: LLVM would redo a comparison at each of its uses."""
         f, type = self.f, integer(max(lanes, 64), signed=False)
+        if self.is_hvx:  # its masks are not numbers
+            type = integer(min(8 * hvx.REGISTER // lanes, 32) if lanes <= hvx.REGISTER else 16)
+            places = elements(model(type).scalar, range(lanes))
+            mask = f.compare("icmp ult", places, f.broadcast(self.as_type(count, type), lanes))
+            self.counts[mask] = self.as_type(count, integer(32))
+            return mask
         on = self.as_type(count, type)
         bits = f.binary("lshr", on.like(-1), f.binary("sub", on.like(type.bits), on))
         return f.cast(
@@ -147,13 +187,25 @@ class Expressions:
                 return f.intrinsic("ctpop", x)
             case "shr":
                 return f.binary("ashr" if type.signed else "lshr", *args)
+            case "dot4" if self.is_hvx:
+                return joined(f, hvx.dot4(f, *args), x.lanes)
             case "dot4":
                 return avx512.dot4(f, *args)
+            case "udiv" if self.is_hvx and x.lanes > 1 and not isinstance(e.args[1], Const):
+                return hvx.divide(f, x, args[1], e.tag or type.bits)
             case "udiv":
                 return _divide(f, x, args[1], type)
+            case "mulhi" if self.is_hvx and x.lanes > 1:  # LLVM sees it in one register only
+                pairs = zip(*(hvx.registers(f, arg) for arg in args), strict=True)
+                return joined(f, [_mulhi(f, a, b, type) for a, b in pairs], x.lanes)
             case "mulhi":
-                product = f.binary("mul nuw", *(convert(f, arg, type, double) for arg in args))
-                return convert(f, f.binary("lshr", product, type.bits), double, type)
+                return _mulhi(f, x, args[1], type)
+            case "reciprocal" if e.tag:  # the greatest that its operand may be
+                divisors = (1, *range(1, e.tag + 1))
+                powers = ((1 << type.bits - 1 + (d - 1).bit_length()) // d + 1 for d in divisors)
+                return looked_up(f, [wrapped(m, integer(type.bits)) for m in powers], x.scalar, x)
+            case "bit_length":
+                return _log2_ceil(f, f.binary("add", x, 1), type)
             case "log2_ceil":
                 return _log2_ceil(f, x, type)
             case "reciprocal":
@@ -161,6 +213,20 @@ class Expressions:
                 power = f.binary("shl", d.like(1 << type.bits - 1), places)
                 return convert(f, f.binary("add", _divide(f, power, d, double), 1), double, type)
         return f.binary(e.name + f" n{sign}w" * (e.tag == "exact"), *args)
+
+
+def _join(f: Function, limbs: list[Value], type: Type) -> Value:
+    bits = type.bits // len(limbs)
+    parts = (f.cast("zext", limb, model(type).scalar) for limb in limbs)
+    placed = [f.binary("shl", part, at * bits) for at, part in enumerate(parts)]
+    return reduce(partial(f.binary, "or"), placed)
+
+
+def _mulhi(f: Function, a: Value, b: Value, type: Type) -> Value:
+    double = integer(2 * type.bits, type.signed)
+    factors = (convert(f, value, type, double) for value in (a, b))
+    product = f.binary("mul nsw" if type.signed else "mul nuw", *factors)
+    return convert(f, f.binary("lshr", product, type.bits), double, type)
 
 
 def _by_lane(f: Function, name: str, args: list[Value]) -> Value:

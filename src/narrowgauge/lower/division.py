@@ -4,12 +4,13 @@ from typing import Protocol
 
 from ..arith.facts import Facts
 from ..arith.poly import Poly
-from ..ir.expr import Const, Expr, Op, Var, is_launch, maximum, nodes, op, resize, select
+from ..ir.expr import Const, Expr, Op, Var, is_launch, maximum, minimum, nodes, op, resize, select
 from ..ir.stmt import Block
 from ..ir.types import FLOAT32, FLOAT64, INT, Type, integer
 from ..ir.walk import expressions
 
 Quotients = dict[tuple[Expr, Poly], tuple[Expr, Expr]]  # (x, a*b) -> (x // a, b)
+_FEW = 128
 
 
 class Scope(Protocol):
@@ -56,7 +57,8 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     facts = scope.facts
     if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:
         return scope.value(Op("shr", (x, Const(d.value.bit_length() - 1)), INT))
-    if d.lanes > 1 or (x.lanes > 1 and (not is_launch(d) or scope.holding(x).bits > 32)):
+    is_dear = d.lanes > 1 or (x.lanes > 1 and (not is_launch(d) or scope.holding(x).bits > 32))
+    if is_dear and facts.launch.target.float_vectors and not _has_table(d, facts):
         # No vector unit divides integers. A float quotient is off by less than the 1/d that
         # separates a fraction from a whole number, as long as x and d have digits to spare.
         for float_type, digits in ((FLOAT32, 23), (FLOAT64, 52)):
@@ -70,28 +72,47 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     if facts.proves(x >= 0):
         return _unsigned(x, d, scope)
     # For negative x, x // d == ~(~x // d).
+    if facts.launch.target.simd and x.lanes > 1:  # where a mask is dearer than a shift
+        signs = scope.value(Op("shr", (x, Const(scope.holding(x).bits - 1)), INT))
+        size = Op("xor", (scope.as_type(x, signs.type), signs), signs.type)
+        quotient = resize(_unsigned(maximum(x, ~x), d, scope, size), result)
+        return Op("xor", (quotient, resize(signs, result)), result)
     quotient = resize(_unsigned(maximum(x, ~x), d, scope), result)
     flipped = Op("xor", (quotient, resize(Const(-1), result)), result)
     return Op("select", (scope.value(x < 0), flipped, quotient), result)
 
 
-def _unsigned(x: Expr, d: Expr, scope: Scope) -> Expr:
+def _has_table(d: Expr, facts: Facts) -> bool:
+    """Whether a divisor is one of few, as a count of taps is, so that its multiplier is at hand."""
+    is_varying = d.lanes == 1 and not is_launch(d)
+    return bool(facts.launch.target.simd) and is_varying and facts.fits(d, (0, _FEW))
+
+
+def _unsigned(x: Expr, d: Expr, scope: Scope, lowered: Expr | None = None) -> Expr:
     """x // d for x >= 0. It does not trap if d is 0, as in a lane that is switched off."""
+    simd = scope.facts.launch.target.simd
+    if simd and x.lanes > d.lanes and scope.holding(x, d).bits > scope.holding(x).bits:
+        d = minimum(d, scope.facts.range(x)[1] + 1)  # a greater one gives 0 too
     held = scope.holding(x, d)
     type = integer(held.bits, signed=False)
-    numerator = scope.as_type(x, type)
+    numerator = resize(lowered, type) if lowered else scope.as_type(x, type)
     if isinstance(d, Const):  # LLVM multiplies for these
         return Op("udiv", (numerator, Const(max(d.value, 1), type)), type)
     fixed = is_launch(d) and not is_launch(x) and held.signed and held.bits <= 64
     divisor = Op(
         "max", ((scope.outermost if fixed else scope).as_type(d, type), Const(1, type)), type
     )
-    if not fixed:
-        return Op("udiv", (numerator, divisor), type)
+    is_shared = x.lanes > d.lanes == 1 or _has_table(d, scope.facts)
+    if not fixed and not (simd and is_shared and held.signed and held.bits <= simd.widest):
+        digits = min(scope.facts.interval(x // d)[1], type.limits[1]).bit_length()
+        return Op("udiv", (numerator, divisor), type, max(digits, 1) if simd else None)
     # With N bits, l = ceil(log2 d) and m = 2^(N-1+l) // d + 1, which is below 2^N, every
     # x < 2^(N-1) has x // d == x*m >> (N-1+l): m*d exceeds 2^(N-1+l) by at most d <= 2^l, so
     # the product is over by less than 1/d.
-    multiplier = scope.once("multiplier", Op("reciprocal", (divisor,), type))
-    places = scope.once("shift", Op("log2_ceil", (divisor,), type))
+    most = max(scope.facts.range(d)[1], 1) if _has_table(d, scope.facts) else None
+    multiplier: Expr = Op("reciprocal", (divisor,), type, most)
+    places: Expr = Op("log2_ceil", (divisor,), type)
+    if fixed:
+        multiplier, places = scope.once("multiplier", multiplier), scope.once("shift", places)
     doubled = Op("add", (numerator, numerator), type)
     return Op("shr", (Op("mulhi", (doubled, multiplier), type), places), type)

@@ -1,10 +1,12 @@
-"""Merges strided stores that fill each other's gaps, as a pixel's channels do, into one."""
+"""Merges strided accesses that fill each other's gaps, as a pixel's channels do, into one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from ..ir.expr import Const, Expr, shuffle
-from ..ir.stmt import Block, Load, Stmt, Store
-from ..ir.walk import with_blocks
+from ..ir.stmt import Block, If, Let, Load, Loop, Stmt, Store
+from ..ir.walk import find, with_blocks
 
 
 def merge_stores(block: Block) -> Block:
@@ -29,22 +31,51 @@ def merge_stores(block: Block) -> Block:
     return Block((*out, *waiting), block.results)
 
 
-def _stride(store: Store) -> int:
-    pattern = store.pattern
-    if not pattern or store.value.lanes == 1 or store.buffer.unit != store.buffer.dtype.size:
+def merge_loads(block: Block) -> Block:
+    """For a target on which a load with gaps is dear. Those under a mask stay apart."""
+    out: list[Stmt] = []
+    for is_load, run in groupby(block.stmts, lambda stmt: isinstance(stmt, Load)):
+        if is_load:
+            out += _merged_loads(find(run, Load))
+            continue
+        for stmt in run:
+            is_masked = isinstance(stmt, If) and stmt.condition.lanes > 1
+            is_masked |= isinstance(stmt, Loop) and stmt.until.lanes > 1
+            out.append(stmt if is_masked else with_blocks(stmt, merge_loads))
+    return Block(tuple(out), block.results)
+
+
+def _merged_loads(loads: list[Load]) -> Iterator[Stmt]:
+    places = {(_base(load), _first(load)): load for load in loads}
+    parts: dict[Load, Expr] = {}
+    for load in loads:
+        stride, lanes = _stride(load), load.var.lanes
+        group = [places.get((_base(load), _first(load) + at)) for at in range(stride)]
+        if 1 < stride <= 4 and all(x and x not in parts for x in group):
+            whole = load.var.fresh(lanes=stride * lanes)
+            yield replace(load, var=whole, pattern=tuple(range(whole.lanes)))
+            for at, member in enumerate(filter(None, group)):
+                parts[member] = shuffle(whole, whole, range(at, whole.lanes, stride))
+        yield Let(load.var, parts[load], opaque=True) if load in parts else load
+        parts.setdefault(load, load.var)
+
+
+def _stride(access: Load | Store) -> int:
+    pattern, value = access.pattern, access.var if isinstance(access, Load) else access.value
+    if not pattern or value.lanes == 1 or access.buffer.unit != access.buffer.dtype.size:
         return 0
     return pattern[1] if all(at == lane * pattern[1] for lane, at in enumerate(pattern)) else 0
 
 
-def _first(store: Store) -> int:
-    return sum(part.value for part in store.index if isinstance(part, Const))
+def _first(access: Load | Store) -> int:
+    return sum(part.value for part in access.index if isinstance(part, Const))
 
 
-def _base(store: Store) -> tuple[object, ...]:
+def _base(access: Load | Store) -> tuple[object, ...]:
     return (
-        store.buffer,
-        store.pattern,
-        *(part for part in store.index if not isinstance(part, Const)),
+        access.buffer,
+        access.pattern,
+        *(part for part in access.index if not isinstance(part, Const)),
     )
 
 

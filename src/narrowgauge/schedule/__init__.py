@@ -10,7 +10,7 @@ from ..arith.simplify import simplify
 from ..ir.stmt import Block, Loop, Program, Stmt
 from ..ir.walk import find
 from .arrange import arrange, size_of
-from .borders import split_borders
+from .borders import split_borders, split_outer_borders
 from .dependence import mark_independent
 from .folding import fold_storage
 from .jam import unroll_and_jam
@@ -21,6 +21,7 @@ from .plan import plan
 from .private import privatise
 from .registers import hoist_invariants
 from .regroup import regroup
+from .simd import cap_positions, unbranch
 from .stream import stream_stores
 from .streamline import outline
 from .sums import block_sums
@@ -51,13 +52,19 @@ def schedule(
     private = privatise(program.body, facts, program.threads, strict)
     if outline(private) != outline(program.body):
         program = replace(program, body=mark_independent(private, facts, strict))
+    if launch.target.simd:
+        cap_positions(program.body, facts)
+        after(inside_out, unbranch)
+        after(inside_out, split_outer_borders)
+        program = replace(program, body=kept(program.body))
+        after(simplify)
     after(collapse)
     after(hoist_invariants)
     yield "plan", after(plan, program.hopeful, size_of(source, launch))
     if not strict:
         after(inside_out, regroup)
     yield "threads", after(use_threads, program.threads)
-    after(_in_vector_loops, split_borders)
+    after(_in_vector_loops, split_borders, bool(launch.target.simd))
     yield "borders", after(stream_stores, program)
     after(_in_vector_loops, vectorize)
     program = replace(program, body=kept(program.body, False))
@@ -70,8 +77,13 @@ def schedule(
         yield "sums", after(block_sums)
 
 
-def _in_vector_loops(block: Block, facts: Facts, step: LoopRule) -> Block:
+def _in_vector_loops(block: Block, facts: Facts, step: LoopRule, scalar: bool = False) -> Block:
+    """With `scalar`, also in the innermost loops that would be vectors on another target."""
+
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
-        return step(loop, here) if loop.lanes > 1 else [descend(loop, here, visit)]
+        is_plain = scalar and not (loop.obstacle or loop.carried or find(loop.body.stmts, Loop))
+        if loop.lanes > 1 or (is_plain and loop.jam == 1 and not loop.threads):
+            return step(loop, here)
+        return [descend(loop, here, visit)]
 
     return map_loops(block, facts, visit)

@@ -31,7 +31,7 @@ from ..ir.expr import (
 from ..ir.stmt import Block, Buffer, Check, Fault, Loop, Program, Stmt, Store
 from ..ir.types import BOOL, Type, integer
 from ..ir.walk import accesses, bound_in, expressions, find, map_expressions, map_statements
-from .small_data import bet_on_small_data
+from .small_data import bet_on_small_data, wide_dividends
 
 
 def hope(program: Program, facts: Facts) -> Program:
@@ -48,9 +48,9 @@ def hope(program: Program, facts: Facts) -> Program:
 
 
 def may_hope(program: Program, facts: Facts) -> bool:
-    """Whether a program has checks in its loops, and may start over if one fails."""
+    """Whether a program has something to gain from bets, and may start over if one is lost."""
     body = program.body
-    return bool(find(find(body.stmts, Loop), Check)) and (
+    return bool(find(find(body.stmts, Loop), Check) or wide_dividends(body, facts)) and (
         program.hopeful or all(_can_start_over(body, a.buffer, facts) for a in program.arrays)
     )
 

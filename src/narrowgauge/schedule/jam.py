@@ -28,8 +28,9 @@ from ..ir.expr import (
     substitute,
 )
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
-from ..ir.walk import bound_in, copy, expressions, find, substitute_block, used_in, written_regions
+from ..ir.walk import bound_in, copy, expressions, find, substitute_block, used_in
 from .patterns import offset
+from .vectors import may_repeat
 
 
 def jam_obstacle(loop: Loop, hopeful: bool) -> str | None:
@@ -46,10 +47,10 @@ def unroll_and_jam(loop: Loop, facts: Facts) -> list[Stmt]:
     if loop.jam == 1:
         return [loop]
     count, tile = loop.jam, counter(loop.var.name)
-    if written_regions([loop]) & {load.buffer.region for load in find([loop], Load)}:
+    if not may_repeat(loop):
         tiles, start = loop.trips // count, loop.start + tile * count
         rest = select(tiles > 0, loop.start + tiles * count, loop.start)
-    else:  # doing an iteration twice is harmless, so the last tile backs up to be whole
+    else:  # the last tile backs up to be whole
         tiles = select(loop.trips < count, 0, ceildiv(loop.trips, count))
         start = minimum(loop.start + tile * count, loop.end - count)
         rest = select(loop.trips < count, loop.start, loop.end)

@@ -11,7 +11,7 @@ from .dependence import located
 from .vectors import varying
 
 DEPTH = 32.0  # how much more often a statement runs for each loop around it
-_GATHER = 12.0  # its cost, in contiguous vector loads
+GATHER = 12.0  # its cost, in contiguous vector loads
 
 
 def strides(access: Load | Store) -> tuple[Expr, ...]:
@@ -80,18 +80,18 @@ def sizes(loop: Loop) -> list[int]:
     return sorted(found | {access.buffer.dtype.size for access in accesses([loop])}) or [4]
 
 
-def vector_cost(loop: Loop, body: Block) -> float:
+def vector_cost(loop: Loop, body: Block, gather: float = GATHER) -> float:
     """The cost of the accesses in `body` when `loop` runs in vectors."""
     total, rates = 0.0, steps(loop, body)
     for access, around in located(body.stmts):
         rate = rates[access]
         if rate is None or abs(rate) > 4:
             # Processors gather nothing narrower than 32 bits.
-            cost = _GATHER * (1 + isinstance(access, Store)) * (1 + (access.buffer.dtype.size < 4))
+            cost = gather * (1 + isinstance(access, Store)) * (1 + (access.buffer.dtype.size < 4))
         else:
             cost = max(abs(rate), 1.0) if rate else 0.5
         if cost > 1 and isinstance(access, Load) and _is_packed(access, around):
-            cost = 1 + cost / DEPTH
+            cost = 1 + min(cost, 2 * GATHER) / DEPTH
         total += cost * DEPTH ** len(around)
     return total
 

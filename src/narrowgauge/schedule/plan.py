@@ -16,12 +16,24 @@ from .borders import interior
 from .cost import operations
 from .jam import jam_obstacle
 from .labels import is_asked, is_scheduled
-from .patterns import DEPTH, as_table, reuse, shares_rows, sizes, steps, transposes, vector_cost
+from .patterns import (
+    DEPTH,
+    GATHER,
+    as_table,
+    reuse,
+    shares_rows,
+    sizes,
+    steps,
+    transposes,
+    vector_cost,
+)
+from .simd import lane_obstacle
 from .vectors import vector_obstacle
 
 _SCALAR = 10.0  # the cost of a vector's elements one at a time, in contiguous vector loads
 _HEAVY = 24  # operations beside which a mask costs nothing
 _ROWS = 8  # of a stencil, computed side by side
+_LARGEST_TILE = 64  # rows to transpose in registers; more take too long to compile
 
 
 def plan(block: Block, facts: Facts, hopeful: bool, size: Expr) -> Block:
@@ -34,6 +46,16 @@ class _Planner:
     def __init__(self, facts: Facts, hopeful: bool, size: Expr) -> None:
         self.launch, self.target = facts.launch, facts.launch.target
         self.hopeful, self.size = hopeful, size
+        simd = self.target.simd
+        self.is_hvx = bool(simd and simd.hvx)
+        # Where lanes are gathered one by one, that costs more than the scalar loads would.
+        self.gather = GATHER * (32 if self.is_hvx else 3 if simd else 1)
+
+    def obstacle(self, loop: Loop, facts: Facts) -> str | None:
+        return vector_obstacle(loop, self.hopeful) or lane_obstacle(loop, facts)
+
+    def cost(self, loop: Loop, body: Block) -> float:
+        return vector_cost(loop, body, self.gather)
 
     def when_hot(self, condition: Expr) -> bool:
         """Whether a condition on sizes holds, in a launch that is worth a variant for it."""
@@ -51,12 +73,13 @@ class _Planner:
 
     def in_place(self, loop: Loop, facts: Facts) -> Loop:
         """Gives vectors to a loop, or else plans those inside it."""
-        obstacle, is_wanted = vector_obstacle(loop, self.hopeful), "vectorize" in loop.asked
-        if not (obstacle or is_wanted) and vector_cost(loop, loop.body) > self.otherwise(loop.body):
-            obstacle = "its elements are too scattered to gain from them"
+        obstacle, is_wanted = self.obstacle(loop, facts), "vectorize" in loop.asked
+        if not (obstacle or is_wanted):
+            if self.cost(loop, loop.body) > self.otherwise(loop.body, facts.inside(loop)):
+                obstacle = "its elements are too scattered to gain from them"
         if not obstacle:
             chosen = self.in_vectors(loop)
-            lanes = loop.lanes if loop.lanes > 1 else chosen.lanes
+            lanes = loop.lanes if loop.lanes > 1 and not self.is_hvx else chosen.lanes
             return replace(chosen, lanes=lanes, body=inside_out(loop.body, facts, self.jammed))
         if obstacle != loop.obstacle and (is_wanted or not find(loop.body.stmts, Loop)):
             loop = remark(loop, f"no vectors: {obstacle}")
@@ -75,7 +98,7 @@ class _Planner:
                 case [_, vector] if vector.lanes > 1 and not jam_obstacle(loop, self.hopeful):
                     if transposes(loop, vector, vector.body) and loop.jam in (1, vector.lanes):
                         tile = self.transposed(loop, vector)
-                        if tile[1].lanes == vector.lanes:
+                        if tile[1].lanes == vector.lanes <= _LARGEST_TILE:
                             return stacked(tile, vector.body)
             return loop
         return self.in_place(loop, facts)
@@ -92,16 +115,17 @@ class _Planner:
             ]
         return [remark(loop, f"{loop.jam} iterations run side by side")]
 
-    def otherwise(self, block: Block) -> float:
+    def otherwise(self, block: Block, facts: Facts) -> float:
         """The cost of a loop's body if vectors are left to the loops inside it."""
         total = (operations(block.stmts, block.results) - len(block.stmts)) * _SCALAR / 4
         for stmt in block.stmts:
-            inside = sum(map(self.otherwise, blocks(stmt)))
+            here = facts.inside(stmt) if isinstance(stmt, Loop) else facts
+            inside = sum(self.otherwise(inner, here) for inner in blocks(stmt))
             if isinstance(stmt, Loop):
-                if not vector_obstacle(stmt, self.hopeful):
+                if not self.obstacle(stmt, facts):
                     # A reduction ends by folding its lanes, which an outer loop never needs.
                     bias = 1.2 if stmt.carried else 0.9
-                    inside = min(inside, vector_cost(stmt, stmt.body) * bias)
+                    inside = min(inside, self.cost(stmt, stmt.body) * bias)
                 inside *= DEPTH
             total += inside + _SCALAR * isinstance(stmt, Load | Store | If | Check)
         return total
@@ -110,10 +134,10 @@ class _Planner:
         """Plans a band of independent loops, unless the loops inside it make better vectors."""
         body = loops[-1].body
         loops = [replace(loop, body=body) for loop in loops]
-        options = [loop for loop in loops[::-1] if not vector_obstacle(loop, self.hopeful)]
+        options = [loop for loop in loops[::-1] if not self.obstacle(loop, facts)]
         if not options:
             return None
-        best = min(options, key=lambda loop: vector_cost(loop, body) * _idleness(loop))
+        best = min(options, key=lambda loop: self.cost(loop, body) * _idleness(loop))
         others, vector = [loop for loop in loops if loop is not best], self.in_vectors(best)
         if best is not loops[-1]:
             vector = remark(vector, "moved inward, as it walks memory most closely")
@@ -125,17 +149,23 @@ class _Planner:
         if shared in options and reuse(shared, best, body):
             return [*without(shared), *self.register_tile(vector, shared)]
         across = next((loop for loop in others[::-1] if transposes(loop, best, body)), None)
-        if across and not any(interior(best, facts)):
+        if across and not any(interior(best, facts)) and self.side(vector) <= _LARGEST_TILE:
             return [*without(across), *self.transposed(across, vector)]
-        if vector_cost(best, body) > self.otherwise(body):
+        if self.cost(best, body) > self.otherwise(body, facts.inside_all(loops)):
             return None
         # Sharing rows takes long to compile, so it waits for a large launch.
         if shares_rows(others[-1], body) and self.when_hot(self.size >= 128 * self.target.hot):
             others[-1] = remark(replace(others[-1], jam=_ROWS), f"{_ROWS} iterations share rows")
         return [*others, vector]
 
+    def side(self, vector: Loop) -> int:
+        """Of a tile that is transposed in registers."""
+        if self.is_hvx:
+            return vector.lanes
+        return min(vector.lanes, 16, self.target.vector_bytes // sizes(vector)[-1])
+
     def transposed(self, across: Loop, vector: Loop) -> list[Loop]:
-        side = min(vector.lanes, 16, self.target.vector_bytes // sizes(vector)[-1])
+        side = self.side(vector)
         text = f"tiles of {side} x {side} are transposed in registers"
         vector = replace(vector, lanes=side, masked=self.target.masks)
         return [remark(replace(across, jam=side), text), vector]
@@ -159,6 +189,8 @@ class _Planner:
         """As many lanes as fill a register with the narrowest elements, or four with the widest."""
         width, inner = self.target.vector_bytes, find(loop.body.stmts, Loop)
         narrowest, *_, widest = sizes(loop) * 2
+        if self.is_hvx:  # idle lanes cost nothing there, and part of a register is no cheaper
+            return replace(loop, lanes=width // min(narrowest, 4))
         gathers = None in steps(loop, loop.body).values()
         bodies = (block for stmt in walk([loop]) for block in blocks(stmt))
         is_heavy = sum(operations(*body) for body in bodies) > _HEAVY

@@ -10,9 +10,9 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.steps import counter, over, remark, unless_empty
-from ..ir.expr import ZERO, Expr, Op, Var, ceildiv, first_lanes, iota, minimum, shuffle
+from ..ir.expr import ZERO, Expr, Op, Var, ceildiv, first_lanes, iota, minimum, select, shuffle
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
-from ..ir.walk import bound_in, copy, find, operands
+from ..ir.walk import bound_in, copy, find, operands, written_regions
 from .reductions import Reduction, combine, in_parts, starts
 
 
@@ -52,7 +52,7 @@ def vector_obstacle(loop: Loop, hopeful: bool) -> str | None:
         e.free & moving for inner in find(body, Loop) for e in (inner.start, inner.stop or ZERO)
     ):
         return "the range of a loop inside it differs between its iterations"
-    if any(map(_is_of_the_word, find(body, Check))):
+    if any(_is_of_the_word(x) and x.condition.free & moving for x in find(body, Check)):
         return "its integers may need every bit of a word, and a sign"
     # With one check, the first lane to fail is the first iteration to fail.
     if not hopeful and (len(find(body, Check)) > 1 or find(find(body, Loop), Check)):
@@ -64,6 +64,12 @@ def _is_of_the_word(check: Check) -> bool:
     """Whether a check is that an integer fits the word at all, rather than some dtype."""
     is_narrow = isinstance(check.condition, Op) and check.condition.tag is not None
     return check.fault.kind is OverflowError and not check.values and not is_narrow
+
+
+def may_repeat(loop: Loop) -> bool:
+    """Whether it is harmless to do an iteration of an independent loop twice."""
+    read = {load.buffer.region for load in find([loop], Load)}
+    return not loop.carried and not written_regions([loop]) & read
 
 
 def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
@@ -94,25 +100,38 @@ def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
     out: list[Stmt] = [
         replace(main, carried=carried, inits=starts(found, loop.inits), results=state)
     ]
-    has_masks = facts.launch.target.masks
+    target = facts.launch.target
+    is_hvx = bool(target.simd and target.simd.hvx)
+    has_masks = target.masks or is_hvx
     has_tail = not loop.masked and bool(Poly.of(loop.trips).divide(Poly.of(lanes))[1].terms)
     if has_tail and has_masks:
         tail = masked(done, left, state)
         out.append(
             If(left > 0, Block((tail,), tail.results), Block((), state), state := wide(state))
         )
-    parts = _fold_lanes(found, state, out)
+    elif has_tail and target.simd and may_repeat(loop):  # one more vector, which backs up
+        backs_up = (count > 0) & (left > 0)
+        out.append(If(backs_up, iteration(loop.end - lanes, ())))
+        done = select(count > 0, loop.end, loop.start)
+    parts = _fold_lanes(found, state, out, target.vector_bytes // 4 if is_hvx else 1)
     if has_tail and not has_masks:
         out.append(rest := over(replace(loop, remarks=()), done, loop.end, parts))
         parts = rest.results
     return unless_empty(whole, facts, out, combine(found, loop.inits, parts)[: len(whole.results)])
 
 
-def _fold_lanes(found: list[Reduction], state: tuple[Var, ...], out: list[Stmt]) -> tuple[Var, ...]:
-    """Halves the vectors until one lane is left."""
-    while state and (half := state[0].lanes // 2):
-        low, high = ([shuffle(v, v, range(at, at + half)) for v in state] for at in (0, half))
-        halves = [tuple(var.fresh(lanes=half) for var in state) for _ in range(3)]
+def _fold_lanes(
+    found: list[Reduction], state: tuple[Var, ...], out: list[Stmt], shortest: int
+) -> tuple[Var, ...]:
+    """Halves the vectors until one lane is left. The `shortest` are rotated instead."""
+    half = state[0].lanes if state else 0
+    while half := half // 2:
+        old, lanes = state[0].lanes, max(half, shortest) if half > 1 else 1
+        low, high = (
+            [shuffle(v, v, ((at + lane) % old for lane in range(lanes))) for v in state]
+            for at in (0, half)
+        )
+        halves = [tuple(var.fresh(lanes=lanes) for var in state) for _ in range(3)]
         for variables, values in zip(halves, (low, high, combine(found, *halves[:2])), strict=True):
             out += [
                 Let(var, value, opaque=True) for var, value in zip(variables, values, strict=True)

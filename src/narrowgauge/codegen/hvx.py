@@ -1,0 +1,161 @@
+"""Hexagon's vectors, where LLVM would read past an array or fall back on scalars.
+
+A value of several registers is a list of them here, and a short one fills the start of its own.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from .text import VOID, Function, Value, elements
+
+REGISTER = 128  # bytes
+_WORDS = Value("", "i32", REGISTER // 4)
+PREDICATE = Value("", "i1", REGISTER)
+_SELECTION = re.compile(r"(%\S+) = select (<\d+ x i1>) (.+), \2 (.+), \2 (.+?)(?:, !.*)?$", re.M)
+
+
+def _number(value: int) -> Value:
+    return Value(str(value), "i32")
+
+
+def instruction(f: Function, name: str, *args: Value, gives: Value = _WORDS) -> Value:
+    """LLVM types every register as words."""
+    words = (
+        arg if arg.lanes == 1 or arg.scalar == "i1" else read_as(f, arg, "i32") for arg in args
+    )
+    return f.call(f"llvm.hexagon.V6.{name}.128B", gives, *words)
+
+
+def lanes_of(scalar: str) -> int:
+    return 8 * REGISTER // int(scalar[1:])
+
+
+def read_as(f: Function, register: Value, scalar: str) -> Value:
+    return f.cast("bitcast", register, scalar, lanes_of(scalar))
+
+
+def registers(f: Function, value: Value) -> list[Value]:
+    size = lanes_of(value.scalar)
+    places = [*range(value.lanes), *["poison"] * size]
+    return [f.shuffle(value, places[at : at + size]) for at in range(0, value.lanes, size)]
+
+
+def picked(f: Function, sources: Sequence[Value], picks: Sequence[int | None]) -> list[Value]:
+    """The lanes that `picks` lists, by shuffles of at most two registers."""
+    size = sources[0].lanes
+
+    def merged(where: Sequence[int | None]) -> Value:
+        used = sorted({at // size for at in where if at is not None}) or [0]
+        so_far, places = sources[used[0]], list[object](["poison"] * size)
+        for turn, source in enumerate(used):
+            for lane, at in enumerate(where):
+                if at is not None and at // size == source:
+                    places[lane] = at % size + size * (turn > 0)
+            if turn or len(used) == 1:
+                so_far = f.shuffle(so_far, places, sources[source])
+                places = [at if at == "poison" else lane for lane, at in enumerate(places)]
+        return so_far
+
+    def one(where: Sequence[int | None]) -> Value:
+        wanted = {at for at in where if at is not None}
+        at_home = {at % size: at for at in wanted}
+        if len(at_home) < len(wanted) or len({at // size for at in wanted}) < 3:
+            return merged(where)
+        # No two come from the same lane, so cheap blends gather them for a single permutation.
+        blend = f.unary("freeze", merged([at_home.get(lane) for lane in range(size)]))
+        places = ["poison" if at is None else at % size for at in where]
+        return f.shuffle(blend, places + ["poison"] * (size - len(places)))
+
+    return [one(picks[at : at + size]) for at in range(0, len(picks), size)]
+
+
+def load_between(
+    f: Function, base: Value, count: int, low: Value, high: Value, scalar: str
+) -> list[Value]:
+    """`count` registers from `base`, of which only the bytes from `low` to `high` need exist.
+
+    An aligned line lies in one page, so it is safe to read if any byte of it is. The others are
+    replaced by the nearest that is safe.
+    """
+    address, lines = f.cast("ptrtoint", base, "i32"), []
+    for at in range(count + 1):
+        offset = _number(at * REGISTER)
+        offset = f.intrinsic("smax", f.intrinsic("smin", offset, high), low)
+        line = f.binary("and", f.binary("add", address, offset), -REGISTER)
+        lines.append(f.load(_WORDS, f.cast("inttoptr", line, "ptr"), align=REGISTER))
+    pairs = pairwise(lines)
+    return [
+        read_as(f, instruction(f, "valignb", second, first, address), scalar)
+        for first, second in pairs
+    ]
+
+
+def store_between(f: Function, place: Value, register: Value, low: Value, high: Value) -> None:
+    """Stores those of a register's bytes that lie from `low` to `high`."""
+
+    def before(end: Value) -> Value:
+        end = f.intrinsic("smin", f.intrinsic("smax", end, _number(0)), _number(REGISTER))
+        ends = f.broadcast(f.cast("trunc", end, "i8"), REGISTER)
+        return f.compare("icmp ult", elements("i8", range(REGISTER)), ends)
+
+    mask = f.binary("xor", before(low), before(f.binary("add", high, 1)))
+    place = place._replace(name="align 1 " + place.name)
+    f.call("llvm.masked.store.v128i8.p0", VOID, read_as(f, register, "i8"), place, mask)
+
+
+def dot4(f: Function, total: Value, unsigned: Value, signed: Value) -> list[Value]:
+    rows = zip(*(registers(f, value) for value in (total, unsigned, signed)), strict=True)
+    return [instruction(f, "vrmpybusv.acc", *row) for row in rows]
+
+
+def from_table(f: Function, table: Value, picks: Value) -> list[Value]:
+    """Lookups among 256 bytes. Each instruction serves the picks in one eighth of the table."""
+    halves = [instruction(f, "vshuffb", half) for half in registers(f, table)]
+    results = []
+    for part in registers(f, picks):
+        found = instruction(f, "vlutvvb", part, halves[0], _number(0))
+        for eighth in range(1, 8):
+            found = instruction(
+                f, "vlutvvb.oracc", found, part, halves[eighth // 4], _number(eighth)
+            )
+        results.append(read_as(f, found, "i8"))
+    return results
+
+
+def divide(f: Function, x: Value, d: Value, digits: int) -> Value:
+    """x // d for unsigned lanes, by long division. The quotient has so many binary digits."""
+    before, again, after = f.label, f.name("digit"), f.name("after")
+    f.jump(again)
+    f.start(again)
+    place = f.open_phi(Value(str(digits - 1), x.scalar), before)
+    rest, so_far = f.open_phi(x, before), f.open_phi(x.like(0), before)
+    places = f.broadcast(place.value, x.lanes)
+    goes = f.compare("icmp uge", f.binary("lshr", rest.value, places), d)
+    less = f.binary("sub", rest.value, f.binary("shl", d, places))
+    doubled = f.binary("add", so_far.value, so_far.value)
+    quotient = f.select(goes, f.binary("add", doubled, 1), doubled)
+    f.close_phi(rest, f.select(goes, less, rest.value))
+    f.close_phi(so_far, quotient)
+    f.close_phi(place, f.binary("sub", place.value, 1))
+    f.branch(f.compare("icmp ne", place.value, 0), again, after)
+    f.unroll("disable")
+    f.start(after)
+    return quotient
+
+
+def without_selections_of_masks(text: str) -> str:
+    """Optimised IR, with logic for each selection between masks, on which LLVM would abort."""
+
+    def logic(found: re.Match[str]) -> str:
+        result, type, condition, a, b = found.groups()
+        name = f"%masks{found.start()}"
+        return (
+            f"{name}.a = freeze {type} {a}\n"
+            f"{name}.b = freeze {type} {b}\n"
+            f"{name}.apart = xor {type} {name}.a, {name}.b\n"
+            f"{name}.flips = and {type} {name}.apart, {condition}\n"
+            f"{result} = xor {type} {name}.b, {name}.flips"
+        )
+
+    return _SELECTION.sub(logic, text)

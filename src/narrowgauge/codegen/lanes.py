@@ -1,0 +1,108 @@
+"""Runs integers that are wider than a vector's lanes in several vectors, one for each limb."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..ir.expr import Const, Expr, Op, Var, resize
+from ..ir.stmt import Block, If, Let, Loop, Program, Stmt
+from ..ir.types import integer
+from ..ir.walk import with_operands
+from .gpu.limbs import Limbs
+from .gpu.wide import Limb, Wide
+
+
+def in_limbs(program: Program, bits: int) -> Program:
+    return replace(program, body=_Lanes(bits).block(program.body, ()))
+
+
+class _Lanes(Limbs):
+    """Scalars stay whole, and are taken apart only where they meet a vector."""
+
+    def block(self, block: Block, variables: Sequence[Var]) -> Block:
+        stmts = tuple(new for stmt in block.stmts for new in self.stmt(stmt))
+        return Block(stmts, self.given(block.results, variables))
+
+    def stmt(self, stmt: Stmt) -> list[Stmt]:
+        match stmt:
+            case Let(var, value):
+                pairs = zip(self.declared([var]), self.given([value], [var]), strict=True)
+                return [replace(stmt, var=limb, value=part) for limb, part in pairs]
+            case If(condition, then, orelse, results):
+                then, orelse = self.block(then, results), self.block(orelse, results)
+                return [If(self.lowered(condition), then, orelse, self.declared(results))]
+            case Loop():
+                loop = replace(
+                    with_operands(replace(stmt, inits=()), self.lowered),
+                    inits=self.given(stmt.inits, stmt.carried),
+                    carried=self.declared(stmt.carried),
+                    body=self.block(stmt.body, stmt.carried),
+                    results=self.declared(stmt.results),
+                    until=self.lowered(stmt.until),
+                )
+                return [loop]
+        return [with_operands(stmt, self.lowered)]
+
+    def is_split(self, e: Expr) -> bool:
+        return e.lanes > 1 and self.is_wide(e)
+
+    def declared(self, variables: Iterable[Var]) -> tuple[Var, ...]:
+        found: list[Var] = []
+        for var in variables:
+            if self.is_split(var):
+                limbs = [var.fresh(type=self.type) for _ in range(var.type.bits // self.type.bits)]
+                self._lowered[var] = Op("join", tuple(limbs), var.type)
+            found += limbs if self.is_split(var) else [var]
+        return tuple(found)
+
+    def given(self, values: Iterable[Expr], variables: Iterable[Var]) -> tuple[Expr, ...]:
+        found: list[Expr] = []
+        for e, var in zip(values, variables, strict=True):
+            found += self.of(e) if self.is_split(var) else [self.lowered(e)]
+        return tuple(found)
+
+    def of(self, e: Expr) -> tuple[Expr, ...]:
+        if e.lanes > 1 or not self.is_wide(e):
+            return super().of(e)
+        if isinstance(e, Const):
+            whole = Wide.number(e.value, e.type.bits, self.type)
+        elif isinstance(e, Op) and e.name == "resize":
+            whole = self.wide(e.args[0], e.type.bits)
+        else:
+            count = e.type.bits // self.type.bits
+            return tuple(Op("limb", (self.lowered(e),), self.type, at) for at in range(count))
+        return tuple(limb.e for limb in whole.limbs)
+
+    def _lower(self, e: Expr) -> Expr:
+        if not isinstance(e, Op):
+            return e
+        if e.tag == "prefix" or not any(map(self.is_split, (e, *e.args))):
+            if e.tag == "prefix" or not any(map(self.is_wide, e.args)) or e.lanes == 1:
+                return Op(e.name, tuple(map(self.lowered, e.args)), e.type, e.tag)
+        if e.name == "iota":
+            return self.joined(Wide((Limb(Op("iota", (), self.type, e.tag)),)), e.type)
+        return super()._lower(e)
+
+    def _integer(self, e: Op) -> Wide:
+        match e:
+            case Op("shuffle", (a, b)):
+                pairs = zip(self.of(a), self.of(b), strict=True)
+                return Wide.of(Limb(self._shuffled(*pair, e)) for pair in pairs)
+            case Op("mul", pair) if all(map(self._is_one_signed_limb, pair)):
+                x, y = (self.wide(side).low for side in pair)
+                signed = integer(self.type.bits)
+                high = Op("mulhi", (resize(x.e, signed), resize(y.e, signed)), signed)
+                product = Wide((x * y, Limb(resize(high, self.type))))
+                return product.sized(e.type.bits, product.sign)
+        return super()._integer(e)
+
+    def _shuffled(self, a: Expr, b: Expr, model: Op) -> Expr:
+        return a if a is b and a.lanes == 1 else Op("shuffle", (a, b), self.type, model.tag)
+
+    def _is_one_signed_limb(self, e: Expr) -> bool:
+        low, high = integer(self.type.bits).limits
+        match e:
+            case Const(value):
+                return bool(low <= value <= high)
+            case Op("resize", (x,)):
+                return low <= x.type.limits[0] and x.type.limits[1] <= high
+        return False
