@@ -10,6 +10,9 @@ from ..ir.walk import map_expressions
 from ..target import Target
 from .elementary import ELEMENTARY, scale
 
+# The C library has these too, but takes one lane at a time.
+_IN_VECTORS = {*"hypot log2 log10 log1p exp2 expm1 asin acos atan atan2 sinh cosh".split()}
+
 
 def lower_floats(program: Program, target: Target) -> Program:
     # Every float argument arrives as a double.
@@ -34,7 +37,9 @@ def lower_floats(program: Program, target: Target) -> Program:
                 return (x >= low if is_coarse else x > low - 1) & (x < high + 1)
             case Op("math", (x,)) if e.tag in ELEMENTARY and is_inline:
                 return finish(ELEMENTARY[e.tag](x))
-            case Op("math") if not target.has_math:
+            case Op("math") if not target.has_math or (
+                is_inline and e.lanes > 1 and e.tag in _IN_VECTORS
+            ):
                 from .libm import FUNCTIONS  # only now, as it computes its constants
 
                 return finish(FUNCTIONS[e.tag](*e.args)) if e.tag in FUNCTIONS else e
