@@ -7,10 +7,11 @@ from ..arith.facts import Facts
 from ..arith.launch import Launch
 from ..ir.stmt import Program
 from .floats import lower_floats
-from .interleave import merge_stores
+from .interleave import merge_loads, merge_stores
 from .offsets import flatten, split_offsets
 from .prefetch import prefetch
 from .sequence import sequence_tiles
+from .sticky import defer_checks
 from .tiles import narrow_inner_loops
 from .widths import assign_widths
 
@@ -18,10 +19,14 @@ from .widths import assign_widths
 def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str, Program]]:
     facts = Facts(launch)
     body = flatten(program.body)
-    body = body if launch.target.gpu else prefetch(body)
+    body = body if launch.target.gpu or launch.target.simd else prefetch(body)
     if min_bits <= launch.target.narrow:
         body = narrow_inner_loops(body, facts)
-    yield "offsets", (program := replace(program, body=merge_stores(split_offsets(body))))
+    body = merge_stores(split_offsets(body))
+    body = merge_loads(body) if launch.target.simd else body
+    yield "offsets", (program := replace(program, body=body))
     yield "floats", (program := lower_floats(program, launch.target))
     yield "widths", (program := assign_widths(program, facts, min_bits))
+    if launch.target.simd and program.hopeful:
+        yield "sticky", (program := replace(program, body=defer_checks(program.body)))
     yield "sequence", replace(program, body=sequence_tiles(program.body))
