@@ -102,9 +102,8 @@ class Widths:
         target = self.facts.launch.target
         if self.min_bits == target.word:
             return self.min_bits
-        return min(
-            self.min_bits, max(8, 1 << (8 * target.vector_bytes // e.lanes).bit_length() - 1)
-        )
+        filling = 1 << max(8 * target.vector_bytes // e.lanes, 1).bit_length() - 1
+        return min(self.min_bits, max(filling, target.simd.narrowest if target.simd else 8))
 
     def holding(self, *exprs: Expr) -> Type:
         least = min(map(self.least, exprs))
