@@ -3,9 +3,11 @@
 import itertools
 import random
 
+import numpy as np
 import pytest
 from machines import TINY
 
+import narrowgauge as ng
 from narrowgauge.arith.facts import Facts
 from narrowgauge.arith.launch import Launch
 from narrowgauge.arith.poly import Poly
@@ -64,3 +66,17 @@ def test_a_wish_joins_the_guard_only_if_this_launch_grants_it():
         assert nest(launch).fits(i * n + j, (0, 127), wish=True) == granted
         assert launch.implies(Poly.of(128) - m * n) == granted
         assert bool(launch.refused) != granted
+
+
+def test_no_algebra_follows_the_widths():
+    """Ordering many carried values once rebuilt a sized shift as a division, which has no code."""
+
+    def smooth(x):
+        a = b = c = d = 0
+        for i in range(len(x)):
+            a, b = ((a + x[i]) & 255) >> 1, ((b + x[i]) & 255) >> 2
+            c, d = ((c + x[i]) & 255) >> 3, ((d - x[i]) & 255) >> 4
+        return a, b, c, d
+
+    x = np.arange(100, dtype=np.uint8)
+    assert ng.kernel(smooth)(x) == smooth(x.tolist())

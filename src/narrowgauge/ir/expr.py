@@ -400,7 +400,11 @@ def with_args(e: Expr, visit: Callable[[Expr], Expr]) -> Expr:
     if not isinstance(e, Op):
         return e
     args = tuple(map(visit, e.args))
-    return e if args == e.args else op(e.name, *args, type=e.type, tag=e.tag)
+    if args == e.args:
+        return e
+    if e.type.is_int and e.type.bits:  # the identities of exact integers do not hold for it
+        return Op(e.name, args, e.type, e.tag)
+    return op(e.name, *args, type=e.type, tag=e.tag)
 
 
 def substitute(e: Expr, mapping: Mapping[Any, Expr]) -> Expr:
