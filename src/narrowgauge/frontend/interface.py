@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import CompileError
 from ..ir.expr import Expr, Var
 from ..ir.results import MAX_VALUES, ArrayResult, ComplexResult, Result
 from ..ir.signature import ArrayKind, Kind, Several, Static, geometry, plain_array
-from ..ir.stmt import Alloc, Array, Block, Buffer, Fault, Program, Return, Stmt
+from ..ir.stmt import Alloc, Array, Block, Buffer, Fault, Program, Return, Site, Stmt
 from ..ir.types import INT64, UINT64, Type, integer
 from ..ir.walk import map_statements
 from ..target import MAX_THREADS
 from .builder import Builder
+from .limits import MAX_ARGUMENTS, check_shape
 from .source import Watch
 from .tables import with_contents
 from .values import Complex, Record, Value, View, describe
@@ -50,6 +52,11 @@ class Interface:
         if isinstance(kind, Several):
             items = [self.parameter(f"{name}[{at}]", item) for at, item in enumerate(kind.kinds)]
             return Record.of(items, kind.fields)
+        if len(self.names) == MAX_ARGUMENTS:
+            raise CompileError(
+                f"`{name}` is past the limit of {MAX_ARGUMENTS} arrays and numbers that a kernel "
+                "takes, in tuples or as globals; stack them into one array"
+            )
         self.names.append(name)
         self.kinds.append(kind)
         low, high = integer(self.b.word).limits
@@ -124,7 +131,10 @@ class Interface:
             return [stmt]
 
         b = self.b
-        body = map_statements(Block(tuple(b.draft.stmts)), mark)
+        check_shape(
+            body := Block(tuple(b.draft.stmts)), Site(file, min(lines, default=0), name, "")
+        )
+        body = map_statements(body, mark)
         threads = Var("threads", role="launch", limits=(1, MAX_THREADS))
         arrays = with_contents(b, self.arrays, self.views.values())
         program = Program(name, (*self.inputs, threads), arrays, body, functional=functional)

@@ -7,12 +7,13 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
 from ..errors import CompileError
 from ..ir.stmt import Site
+from .limits import MAX_STEPS, TOO_LARGE
 
 Definition = ast.FunctionDef | ast.Lambda
 _STARTED = time.time()
@@ -50,6 +51,8 @@ class Source:
         found = _definition("".join(self.lines), code)
         if found is None:
             raise CompileError(f"{where} has changed since it was imported; import it again")
+        if _size(found) > MAX_STEPS:
+            raise CompileError(f"{self.file}:{code.co_firstlineno}: {TOO_LARGE}")
         self.tree = found
 
     def lookup(self, name: str) -> Watch:
@@ -120,6 +123,18 @@ def _parse(text: str) -> ast.Module:
     return ast.parse(text)
 
 
+@lru_cache(maxsize=256)
+def _size(tree: Definition) -> int:
+    """Its expressions, counted only as far as the limit."""
+    found = (node for node in ast.walk(tree) if isinstance(node, ast.expr))
+    return sum(1 for _ in islice(found, MAX_STEPS + 1))
+
+
+@lru_cache(maxsize=16)
+def _essences(text: str, file: str) -> list[tuple[Any, ...]]:
+    return [*map(_essence, _code_objects(compile(text, file, "exec", dont_inherit=True)))]
+
+
 def _definition(text: str, code: CodeType) -> Definition | None:
     try:
         module = _parse(text)
@@ -127,8 +142,7 @@ def _definition(text: str, code: CodeType) -> Definition | None:
         return None
     if os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _STARTED:
         # The file is newer than this process, so it may not be what Python is running.
-        compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
-        if _essence(code) not in map(_essence, _code_objects(compiled)):
+        if _essence(code) not in _essences(text, code.co_filename):
             return None
     line = code.co_firstlineno
     nearby = [top for top in module.body if (top.end_lineno or 0) >= line]
