@@ -98,10 +98,13 @@ def outputs(stmt: Stmt) -> tuple[Var, ...]:
 
 def walk(stmts: Iterable[Stmt]) -> Iterator[Stmt]:
     """Every statement at any depth, in source order."""
-    for stmt in stmts:
-        yield stmt
-        for block in blocks(stmt):
-            yield from walk(block.stmts)
+    pending = [*stmts][::-1]
+    while pending:  # nested generators would pass each statement through all that are around it
+        yield (stmt := pending.pop())
+        if type(stmt) is Loop:
+            pending += stmt.body.stmts[::-1]
+        elif type(stmt) is If:
+            pending += (*stmt.then.stmts, *stmt.orelse.stmts)[::-1]
 
 
 def find(stmts: Iterable[Stmt], kind: type[S]) -> list[S]:

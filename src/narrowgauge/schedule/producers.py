@@ -1,8 +1,10 @@
 """Computes the elements of a scratch array where they are read, so that it need not exist."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from ..arith.facts import Facts
@@ -20,6 +22,7 @@ from ..ir.walk import (
     copy,
     find,
     map_statements,
+    outputs,
     walk,
     with_blocks,
     written_regions,
@@ -28,6 +31,7 @@ from .conflicts import Path, Use, uses
 from .cost import operations
 
 _SPARE = 12  # operations that are cheaper to repeat than an element is to store and load
+_LARGEST = 200  # beside more than these, a store and a load cost nothing, and copying them does
 
 
 class Producer(NamedTuple):
@@ -111,8 +115,8 @@ def _scratch(block: Block) -> list[str]:
 
 def has_producers(block: Block) -> bool:
     """A quick test of whether anything may be inlined."""
-    stored = [store.buffer.name for store in find(block.stmts, Store)]
-    return any(stored.count(name) == 1 for name in _scratch(block))
+    stored = Counter(store.buffer.name for store in find(block.stmts, Store))
+    return any(stored[name] == 1 for name in _scratch(block))
 
 
 def producer(block: Block, name: str, facts: Facts) -> Producer:
@@ -181,17 +185,40 @@ def inline(block: Block, found: Producer, is_checked: bool) -> Block:
 
 
 def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()) -> Program:
-    """Inlines each producer that gains by it, unless `spared` has its name or one of its labels."""
-    for name in _scratch(program.body):
-        for found in producers(program.body, facts, [name]):
-            labels = [loop.label for loop in find([found.nest], Loop)]
-            if any(x in spared for x in (name, *labels)) or not _is_cheap(found):
-                continue
-            has_checks = bool(find([found.nest], Check))
-            if (not has_checks or (program.hopeful and found.is_all_read())) and found.is_whole():
-                body = simplify(inline(program.body, found, is_checked=True), facts)
-                program = replace(program, body=body, inlined=(*program.inlined, name))
-    return program
+    """Inlines each producer that gains by it, unless `spared` has its name or one of its labels.
+
+    Only the statements from an array's first mention to its last are looked at, so that a long
+    chain of stages takes time in proportion to its length.
+    """
+
+    def gains(found: Producer) -> bool:
+        labels = [loop.label for loop in find([found.nest], Loop)]
+        if any(x in spared for x in (found.alloc.buffer.name, *labels)) or not _is_cheap(found):
+            return False
+        has_checks = bool(find([found.nest], Check))
+        return (not has_checks or (program.hopeful and found.is_all_read())) and found.is_whole()
+
+    @cache
+    def mentions(stmt: Stmt) -> set[str]:
+        return {s.buffer.name for s in walk([stmt]) if isinstance(s, Alloc | Load | Store)}
+
+    stmts, facts, passed, inlined = list(program.body.stmts), facts.fork(), 0, []
+    for name, count in Counter(_scratch(program.body)).items():
+        places = [at for at in range(passed, len(stmts)) if name in mentions(stmts[at])]
+        if count > 1 or not places:
+            continue
+        for stmt in stmts[passed : places[0]]:
+            facts.step_over(stmt)
+        span = slice(passed := places[0], places[-1] + 1)
+        bound = tuple(var for stmt in stmts[span] for var in outputs(stmt))
+        part = Block(tuple(stmts[span]), bound)
+        for found in filter(gains, producers(part, facts, [name])):
+            part = simplify(inline(part, found, is_checked=True), facts)
+            values = zip(bound, part.results, strict=True)
+            stmts[span] = [*part.stmts, *(Let(var, e) for var, e in values if var is not e)]
+            inlined.append(name)
+    body = Block(tuple(stmts), program.body.results)
+    return replace(program, body=body, inlined=(*program.inlined, *inlined)) if inlined else program
 
 
 def _is_cheap(found: Producer) -> bool:
@@ -208,7 +235,7 @@ def _is_cheap(found: Producer) -> bool:
                 return True
     bodies = [element, *(block for stmt in walk(stmts) for block in blocks(stmt))]
     cost = sum(operations(*body) for body in bodies)
-    return not cost or cost * (repeats - 1) <= _SPARE
+    return not cost or (cost <= _LARGEST and cost * (repeats - 1) <= _SPARE)
 
 
 def _repeats(use: Use) -> float:
