@@ -54,6 +54,7 @@ class Options:
     strict: bool
     follows: bool = False  # whether the kernel goes to a GPU that has its arrays
     steps: tuple[Step, ...] = ()  # of the user's schedule
+    lane_bits: int = 8  # the narrowest lane of a target's `simd`: `min_bits`, if that was given
 
     @staticmethod
     def of(
@@ -63,7 +64,8 @@ class Options:
         found = find_target(target)
         if min_bits is not None and min_bits not in found.widths:
             raise ValueError(f"min_bits must be one of {found.widths}, not {min_bits!r}")
-        return Options(found, min_bits or found.narrow, bool(strict), target is None)
+        bits, lane_bits = min_bits or found.narrow, min_bits or Options.lane_bits
+        return Options(found, bits, bool(strict), target is None, lane_bits=lane_bits)
 
 
 class Compiled(NamedTuple):
@@ -78,7 +80,8 @@ def compile_variant(
     source: Program, values: Sequence[int], options: Options, hopeful: bool, guarded: bool
 ) -> Compiled:
     """The variant for a launch with these inputs. Unless `guarded`, it serves every launch."""
-    launch = Launch(options.target, dict(zip(source.inputs, values, strict=True)), guarded)
+    target = options.target.with_lanes_of(options.lane_bits)
+    launch = Launch(target, dict(zip(source.inputs, values, strict=True)), guarded)
     stages = {"source": source}
 
     def record(name: str, program: Program) -> None:
@@ -104,7 +107,7 @@ def compile_variant(
         return Compiled(launch, stages, code, str(module), len(kernels))
 
     is_brief = _is_brief(stages["prove"].body, Facts(launch.trial(guarded=False)))
-    emit_run(module, program, options.strict, function_attributes(options.target))
+    emit_run(module, program, options.strict, function_attributes(target), target.simd)
     emit_admit(module, source.inputs, launch.guard, launch.refused, is_brief)
     return Compiled(launch, stages, str(module))
 

@@ -8,9 +8,11 @@ from ..ir.expr import Expr, Op, Var, by_serial
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
 from ..ir.walk import accesses, bound_in, find, operands, used_in
+from ..target import Simd
 from . import abi
 from .conversions import convert, model
 from .expressions import Expressions
+from .lanes import in_limbs
 from .masking import is_about_data, is_harmless, needs_a_lane
 from .memory import Access, lanes_of
 from .text import FALSE, POINTER, TRUE, VOID, Function, Module, Value, word, words_of
@@ -18,17 +20,27 @@ from .text import FALSE, POINTER, TRUE, VOID, Function, Module, Value, word, wor
 OUTCOME = Value("%outcome", "ptr")
 
 
-def emit_run(module: Module, program: Program, strict: bool, attributes: str) -> None:
-    unit = Unit(module, program, strict, attributes)
+def emit_run(
+    module: Module, program: Program, strict: bool, attributes: str, simd: Simd | None
+) -> None:
+    program = in_limbs(program, simd.widest) if simd and simd.hvx else program
+    unit = Unit(module, program, strict, attributes, simd)
     Body(unit, unit.function("run", "ptr noalias %inputs")).run(program)
 
 
 class Unit:
     """What the functions of one variant share."""
 
-    def __init__(self, module: Module, program: Program, strict: bool, attributes: str) -> None:
+    def __init__(
+        self,
+        module: Module,
+        program: Program,
+        strict: bool,
+        attributes: str,
+        simd: Simd | None = None,
+    ) -> None:
         self.module, self.strict, self.attributes = module, strict, attributes
-        self.hopeful = program.hopeful
+        self.hopeful, self.simd = program.hopeful, simd
         domain = module.node("distinct !{!self}")
         regions = dict.fromkeys(access.buffer.region for access in accesses(program.body.stmts))
         scopes = {region: module.node(f"distinct !{{!self, {domain}}}") for region in regions}
@@ -49,7 +61,7 @@ class Body(Expressions):
     stack_bytes = 1 << 13  # scratch arrays up to this size live on the stack
 
     def __init__(self, unit: Unit, f: Function) -> None:
-        super().__init__(f, unit.strict)
+        super().__init__(f, unit.strict, unit.simd)
         self.unit, self.outcome = unit, OUTCOME
         self.mask: Value | None = None  # the lanes that are on, unless all are
         self.exits: list[tuple[Value, str]] = []  # each status, and the block that it comes from
@@ -166,7 +178,7 @@ class Body(Expressions):
     def report(self, values: Sequence[Expr], lane: Value) -> None:
         f = self.f
         for at, e in enumerate(values):
-            type, value = e.type, f.extract(self.get(e), lane) if e.lanes > 1 else self.get(e)
+            type, value = e.type, self.in_lane(e, lane)
             if type.is_float and type.bits == 16:
                 type, value = FLOAT32, convert(f, value, type, FLOAT32)
             value = convert(f, value, type, FLOAT64 if type.is_float else integer(128))
