@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 
 from ..errors import TargetError, needs
 from ..target import Target
+from .hvx import without_selections_of_masks
 
 LIBDEVICE, OCML = "__nv_", "__ocml_"  # the prefixes of NVIDIA's and AMD's math functions
 
@@ -25,6 +26,9 @@ def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     if target.triple != llvm.get_process_triple():
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
+    if target.simd and target.simd.hvx:
+        # That pass realigns neighbouring loads, and may then read a line past the end of an array.
+        llvm.set_option("narrowgauge", "-hexagon-vector-combine=false")
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -85,6 +89,8 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     tuning.loop_interleaving = False
     passes = llvm.create_pass_builder(machine(target, effort), tuning)
     passes.getModulePassManager().run(module, passes)
+    if target.simd and target.simd.hvx:
+        return llvm.parse_assembly(without_selections_of_masks(str(module)))
     return module
 
 
