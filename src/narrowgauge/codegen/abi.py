@@ -17,7 +17,7 @@ DRIVER_ERROR = -2  # a GPU's driver refused; its code is the first value
 # The words of `outcome`
 RETURNED = 0  # 1 + the number of the `Return` that was reached
 ALLOCATOR = 1  # the Python function that makes returned arrays
-ARRAYS = 2  # the dict that keeps them, once there is one
+ARRAYS = 2  # the dict that keeps them, once there is one; in an exported kernel, a table
 DEVICE = 3  # on a GPU: the runtime's record of the device,
 STREAM = 4  # the stream to launch on,
 KERNELS = 5  # and the variant's kernels, in the order of their numbers
@@ -25,10 +25,10 @@ VALUES = 6
 VALUE_BYTES = 16 * MAX_VALUES
 OUTCOME_WORDS = VALUES + 2 * MAX_VALUES
 
-# Functions of the runtime, all on words
-IN_PARALLEL = "ng_in_parallel"  # (chunk function, its environment, chunks, outcome) -> status
-SCRATCH = "ng_scratch"  # (two words that keep the block, bytes, zeroed) -> address or 0
-NEW_ARRAY = "ng_new_array"  # (outcome, fault number, extents, how many) -> address or 0
+# Functions of the runtime, all on words. Exported kernels are named `ng_...`, so these are not.
+IN_PARALLEL = "in_parallel"  # (chunk function, its environment, chunks, outcome) -> status
+SCRATCH = "keep_scratch"  # (two words that keep the block, bytes, zeroed) -> address or 0
+NEW_ARRAY = "new_array"  # (outcome, fault number, extents, how many) -> address or 0
 
 # A GPU's kernel takes one record of words. The first two point to the board and the lock.
 # The board is host memory, laid out as `outcome` and then:

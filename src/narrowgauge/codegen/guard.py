@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import cache, reduce
 
-from ..ir.expr import Const, Expr, Op, Var
+from ..ir.expr import Const, Expr, Op, Var, wrapped
+from ..ir.types import INT64
 from . import abi
 from .text import FALSE, TRUE, Function, Module, Value, word
 
@@ -15,33 +16,47 @@ def emit_admit(
     refused: Sequence[Expr],
     is_brief: Expr,
 ) -> None:
-    """A launch is admitted if the guard holds, and no refused wish could now be granted.
+    """A launch is admitted if the guard holds, and no refused wish could now be granted."""
+    f = module.function("admit", "ptr %inputs", "noinline optnone")
+    guards = Guards(f, inputs, Value("%inputs", "ptr"))
+    granted = (f.binary("xor", guards.fails(wish), TRUE) for wish in refused)
+    objection = reduce(guards.either, granted, guards.fails(*guard))
+    length = f.select(guards.fails(is_brief), word(abi.LONG), word(abi.BRIEF))
+    f.do(f"ret {f.select(objection, word(0), length)}")
+
+
+class Guards:
+    """Computes conditions on a launch's inputs, whose `words` are in memory.
 
     All is computed in 64 bits. A condition counts as false if any step of it overflows.
     """
-    f = module.function("admit", "ptr %inputs", "noinline optnone")
 
-    def either(a: Value, b: Value) -> Value:
-        return a if b in (FALSE, a) else b if a == FALSE else f.binary("or", a, b)
+    def __init__(self, f: Function, inputs: Sequence[Var], words: Value) -> None:
+        self.f, self.inputs, self.words = f, inputs, words
+        self.value = cache(self._value)
 
-    @cache
-    def value(e: Expr) -> tuple[Value, Value]:
+    def either(self, a: Value, b: Value) -> Value:
+        return a if b in (FALSE, a) else b if a == FALSE else self.f.binary("or", a, b)
+
+    def fails(self, *conditions: Expr) -> Value:
+        """Whether any of them is false."""
+        values = map(self.value, conditions)
+        failures = (self.either(self.f.binary("xor", x, TRUE), spoilt) for x, spoilt in values)
+        return reduce(self.either, failures, FALSE)
+
+    def _value(self, e: Expr) -> tuple[Value, Value]:
         """A value, and whether it is spoilt."""
+        f = self.f
+        if isinstance(e, Const) and e.type.is_int:
+            low = wrapped(e.value, INT64)
+            return word(low), FALSE if low == e.value else TRUE
         if isinstance(e, Const):
-            return word(e.value) if e.type.is_int else TRUE if e.value else FALSE, FALSE
+            return TRUE if e.value else FALSE, FALSE
         if not isinstance(e, Op):
-            return f.load(word(0), f.advance(Value("%inputs", "ptr"), inputs.index(e))), FALSE
-        args, flags = zip(*map(value, e.args), strict=True)
+            return f.load(word(0), f.advance(self.words, self.inputs.index(e)), align=8), FALSE
+        args, flags = zip(*map(self.value, e.args), strict=True)
         result, spoilt = _operation(f, e.name, *args)
-        return result, reduce(either, flags, spoilt)
-
-    def fails(condition: Expr) -> Value:
-        result, spoilt = value(condition)
-        return either(f.binary("xor", result, TRUE), spoilt)
-
-    objections = [*map(fails, guard), *(f.binary("xor", fails(wish), TRUE) for wish in refused)]
-    length = f.select(fails(is_brief), word(abi.LONG), word(abi.BRIEF))
-    f.do(f"ret {f.select(reduce(either, objections, FALSE), word(0), length)}")
+        return result, reduce(self.either, flags, spoilt)
 
 
 def _operation(f: Function, name: str, *args: Value) -> tuple[Value, Value]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..errors import CompileError, ScheduleError, TargetError
-from ..ir.signature import Dim, dim, numpy_dtype, spec
+from ..ir.signature import COMPLEX_DTYPES, Dim, dim, numpy_dtype, spec
 from ..ir.types import DTYPES
 from ..kernel import Kernel, kernel
 from ..target import targets
@@ -31,6 +33,7 @@ _ARITHMETIC = {
     ast.Pow: operator.pow,
 }
 _MOST_EXPONENT = 64
+_DTYPES = (*DTYPES, *COMPLEX_DTYPES)
 
 
 def declare_call(parser: argparse.ArgumentParser) -> None:
@@ -131,7 +134,7 @@ def _value(node: ast.expr, dims: dict[str, Dim]) -> Any:
         case ast.Slice(start, stop, None):
             return dim(min=value(start) if start else None, max=value(stop) - 1 if stop else None)
         case ast.Name(name):
-            return _dtype(name) if name in DTYPES else dims.get(name, dim(name))
+            return _dtype(name) if name in _DTYPES else dims.get(name, dim(name))
         case ast.Call(ast.Name("range"), [_, *_] as ends, []):
             return range(*map(value, ends))
         case ast.Call(ast.Name(dtype), [number], []):
@@ -156,6 +159,6 @@ def _value(node: ast.expr, dims: dict[str, Dim]) -> Any:
 
 
 def _dtype(name: str) -> Any:
-    if name not in DTYPES:
-        raise TypeError(f"`{name}` is not one of {', '.join(DTYPES)}")
-    return numpy_dtype(DTYPES[name])
+    if name not in _DTYPES:
+        raise TypeError(f"`{name}` is not one of {', '.join(_DTYPES)}")
+    return numpy_dtype(DTYPES[name]) if name in DTYPES else np.dtype(name)

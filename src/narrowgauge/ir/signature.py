@@ -12,6 +12,7 @@ from .types import BOOL, DTYPES, INT64, UINT64, WEAK, Type
 
 MAX_RANK = 32
 COMPLEX = ("1", "j")  # the fields of a `Several` that holds `complex_parts`
+COMPLEX_DTYPES = ("complex64", "complex128")
 _USUAL_EXTENT = 128  # what `explain` takes for one that is free
 
 
@@ -117,6 +118,10 @@ class Spec:
         return tuple(s.nearest(dense) if isinstance(s, Dim) else s for s, dense in pairs)
 
 
+class ComplexSpec(Spec):
+    """Stands for a complex array, by the floats of its `complex_parts`."""
+
+
 def spec(
     shape: SizeLike | Sequence[SizeLike], dtype: Any, strides: Sequence[SizeLike] | None = None
 ) -> Spec:
@@ -134,6 +139,9 @@ def spec(
         numbers = astuple(extent)[1:] if isinstance(extent, Dim) else [extent]
         if (least := min(n or 0 for n in numbers)) < 0:
             raise ValueError(f"no array has an extent of {least}; None stands for any extent")
+    if not (isinstance(dtype, str) and dtype in DTYPES) and np.dtype(dtype) in COMPLEX_DTYPES:
+        doubled = steps and (*(s if isinstance(s, Dim) else 2 * s for s in steps), 1)
+        return ComplexSpec((*extents, 2), dtype_of(np.finfo(dtype).dtype), doubled or None)
     return Spec(extents, dtype_of(dtype), steps)
 
 
@@ -199,7 +207,9 @@ def complex_parts(value: Any) -> tuple[Any, ...]:
     """The floats that stand for a complex number. For an array, one with a last axis of two."""
     if isinstance(value, complex | np.complex64):
         return value.real, value.imag
-    if type(value) is np.ndarray and value.dtype in (np.complex64, np.complex128):
+    if isinstance(value, ComplexSpec):
+        return (Spec(value.extents, value.dtype, value.steps),)
+    if type(value) is np.ndarray and value.dtype in COMPLEX_DTYPES:
         return (value[..., None].view(value.real.dtype),)
     return ()
 

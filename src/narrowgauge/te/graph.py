@@ -15,12 +15,12 @@ from ..frontend.numbers import convert, integer
 from ..frontend.statements import inline
 from ..frontend.values import Value, View
 from ..ir import expr as ir
-from ..ir.signature import ArrayKind, Kind
+from ..ir.signature import ArrayKind, Kind, SizeLike, dim, spec
 from ..ir.types import BOOL, INT64, WEAK, Type
 from ..kernel import Kernel
 from ..pipeline import Options, compiling
 from .dtypes import storage
-from .nodes import Expr, Var, lift
+from .nodes import Constant, Expr, Var, lift
 from .origin import caller
 from .tensors import Tensor, checked_name
 from .translate import Scope
@@ -72,6 +72,24 @@ class Graph:
     def __getstate__(self) -> dict[str, Any]:
         """Producers come first, so that pickling does not recurse from stage to stage."""
         return {"stages": self.stages} | vars(self)
+
+    def specs(self) -> list[Any]:
+        """The arguments for `export`, with each variable left to the call."""
+        free = {var for tensor in self.arrays for e in tensor.shape for var in lift(e).free}
+        variables = sorted((v for v in free - {*self.arguments} if isinstance(v, Var)), key=str)
+        names = _unique_names([*self.arguments, *variables])
+
+        def size(extent: Expr) -> SizeLike:
+            if isinstance(extent, Var):
+                return names[extent]
+            return extent.value if isinstance(extent, Constant) else None
+
+        def argument(item: Argument) -> Any:
+            if isinstance(item, Tensor):
+                return spec([size(lift(e)) for e in item.shape], str(storage(item.type)))
+            return dim(names[item]) if item.type.is_int else 1.0 if item.type.is_float else True
+
+        return [*map(argument, self.arguments)]
 
     def translate(self, kinds: dict[str, Kind], word: int, notes: bool) -> Translation:
         b = Builder(word, notes)
@@ -171,7 +189,7 @@ class _Shapes:
                 value = () if var is written else (f", where `{var}` is ", self.scope.values[var])
                 if all(part.type.is_int for part in value[1:]):
                     message += [*value, f" (from {self.sources[var]})"]
-            self.b.check(size.eq(extent), ValueError, *message)
+            self.b.check(size.eq(extent), ValueError, *message, about=(self.names[tensor], axis))
             shape.append(extent if can_guard(extent) else size)
         return tuple(shape)
 
