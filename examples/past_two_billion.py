@@ -23,7 +23,8 @@ def stamp(pattern, image):
 pattern = np.random.default_rng(0).integers(0, 256, (7, 50_000), dtype=np.uint8)
 image = np.empty((60_000, 50_000), np.uint8)
 
-print(stamp.explain(pattern, image), end="\n\n")
+stamp.explain(pattern, image).show()
+print()
 for call in ("first", "second"):
     start = time.perf_counter()
     bright = stamp(pattern, image)

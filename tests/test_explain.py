@@ -1,15 +1,21 @@
 """What `explain` reports, and so which widths and schedules the compiler picks."""
 
+import html
+import io
 import re
+import sys
 
 import core_kernels as core
 import numpy as np
 import pytest
 import tuned_kernels as tuned
+from IPython.core.formatters import DisplayFormatter
 from machines import CPU
+from reference import define
 
 import narrowgauge as ng
 from narrowgauge import spec
+from narrowgauge.__main__ import main
 
 needs_avx512 = pytest.mark.skipif(not CPU.masks, reason="names a schedule that needs masks")
 
@@ -140,3 +146,61 @@ def test_a_clamp_leaves_no_trace_in_the_interior_or_its_tail():
                 out[i, j] = min(x[i, max(j - 1, 0)], x[i, min(j + 1, x.shape[1] - 1)])
 
     assert "gather" not in ng.kernel(erode).explain(*[spec((37, 53), "uint8")] * 2).code
+
+
+# How a report is shown
+
+MARKUP = "def pick(x, i):\n    return x[i * i]  # <b>&amp; \x1b[2J\n"
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.fixture
+def plain_environment(monkeypatch):
+    for name in "NO_COLOR", "FORCE_COLOR", "TERM":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("COLUMNS", "70")
+
+
+def shown(report, file):
+    report.show(file)
+    return file.getvalue()
+
+
+def test_colour_is_for_terminals(plain_environment, monkeypatch):
+    table, ids = spec((2**21, 4096), "int8"), spec(10, "int64")
+    report = ng.kernel(core.embedding).explain(table, ids, spec((10, 4096), "int8"))
+    coloured = shown(report, Terminal())
+    assert "\x1b[33mint64" in coloured and "\x1b[32mint32" in coloured
+    text = re.sub(r"\x1b\[[\d;]*m", "", coloured)
+    assert max(map(len, text.splitlines())) <= 70 < max(map(len, str(report).splitlines()))
+    assert re.sub(r"[\s│]", "", text) == re.sub(r"[\s│]", "", str(report))
+    assert shown(report, io.StringIO()) == f"{report}\n" and "\x1b" not in str(report)
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert shown(report, Terminal()) == f"{report}\n"
+
+
+def test_a_notebook_gets_html_and_the_source_stays_text(plain_environment):
+    report = ng.kernel(define(MARKUP)).explain(spec(9, "int8"), 2)
+    page = DisplayFormatter().format(report)[0]["text/html"]
+    assert "<b>" not in page and "\x1b[2J" not in shown(report, Terminal())
+    text = html.unescape(re.sub(r"<[^>]*>", "", page))
+    assert re.sub(r"\s", "", text) == re.sub(r"[\s│]", "", str(report))
+
+
+def test_the_command(plain_environment, monkeypatch, capsys):
+    def said(*options):
+        arguments = ["core_kernels:add", *["int8[2**33]"] * 3, *options]
+        monkeypatch.setattr(sys, "argv", ["narrowgauge", "explain", *arguments])
+        assert main() == 0
+        return capsys.readouterr().out
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    assert said().startswith("add on cpu") and said("--field", "index_bits") == "64\n"
+    assert said("--html").startswith("<!DOCTYPE") and "int64" in said("--stage", "widths")
+    assert "no threads: this target's code runs on one" in said("--target", "aarch64")
+    with pytest.raises(SystemExit, match=r"there is no pass 'last'; this kernel has source, "):
+        said("--stage", "last")

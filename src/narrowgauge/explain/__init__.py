@@ -1,6 +1,10 @@
 """`Kernel.explain`: what the compiler proved and chose for one launch."""
 
+import os
+import shutil
+import sys
 from functools import cached_property
+from typing import TextIO
 
 from ..codegen.machine import to_assembly
 from ..frontend import Definition, Translation
@@ -8,11 +12,12 @@ from ..ir.printer import show_program
 from ..ir.signature import Kind
 from ..pipeline import Compiled, Options, compiling
 from .bits import index_bits, inner_bits
+from .styles import Line, as_ansi, as_html, as_text
 from .text import render
 
 
 class Report:
-    """Print it. Its fields have the same facts for programs."""
+    """Print it, or `show` it in colour. Its fields have the same facts for programs."""
 
     def __init__(
         self,
@@ -56,8 +61,32 @@ class Report:
         with compiling():
             return to_assembly(self.code, self._options.target)
 
+    @cached_property
+    def html(self) -> str:
+        """An element for a light page or a dark one."""
+        return as_html(self._lines)
+
+    def show(self, file: TextIO | None = None) -> None:
+        """Prints it, in colour if that is to a terminal."""
+        print(self._for(file or sys.stdout), file=file)
+
     def __str__(self) -> str:
+        return as_text(self._lines)
+
+    def __repr__(self) -> str:
+        """A prompt shows this, so it is in colour there."""
+        return self._for(sys.stdout) if hasattr(sys, "ps1") else str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+    @cached_property
+    def _lines(self) -> list[Line]:
         with compiling():
             return render(self._compiled, self._annotated, self._options, self.steps)
 
-    __repr__ = __str__
+    def _for(self, file: TextIO) -> str:
+        is_terminal = file.isatty() and os.getenv("TERM") != "dumb"
+        if os.getenv("NO_COLOR") or not (is_terminal or os.getenv("FORCE_COLOR")):
+            return str(self)
+        return as_ansi(self._lines, shutil.get_terminal_size((sys.maxsize, 0)).columns)

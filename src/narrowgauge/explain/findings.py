@@ -114,6 +114,8 @@ def _loops(compiled: Compiled) -> Iterator[Finding]:
         else:
             if not any("threads" in text for text in said):
                 why = "a loop around it has them" if site in threaded else "too little work"
+                if compiled.launch.target.freestanding:
+                    why = "this target's code runs on one"
                 said.append(f"no threads: {why}")
             if not compiled.launch.target.gpu and not any("vectors" in text for text in said):
                 why = (
