@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import os
 import re
 import subprocess
 import sys
@@ -19,6 +20,7 @@ def follow(page, folder):
     done = subprocess.run(
         [sys.executable, "-B", manual.__file__, page],
         cwd=folder / "reader",
+        env=os.environ | {"JAX_PLATFORMS": "cpu"},  # or it looks for accelerators
         capture_output=True,
         text=True,
         timeout=300,

@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import CompileError, ScheduleError, TargetError
-from .explain import Report
 from .intrinsics import prange, saturate, wrap
 from .ir.signature import dim, spec
 from .kernel import Kernel, kernel, set_interpreted
@@ -14,6 +13,7 @@ from .target import targets
 
 if TYPE_CHECKING:
     from . import blas, te
+    from .explain import Report
     from .scheduling import Schedule
 
 __version__ = "0.1.0"
@@ -39,12 +39,15 @@ __all__ = [
     "to_device",
     "wrap",
 ]
+# What most programs never need is loaded on first use.
+_MODULES = ("blas", "te")
+_HOMES = {"Report": "explain", "Schedule": "scheduling"}
 
+if not TYPE_CHECKING:  # or a checker would take any misspelt name
 
-def __getattr__(name: str) -> Any:
-    """Loads on first use the parts that most programs never need."""
-    if name == "Schedule":
-        return importlib.import_module(f"{__name__}.scheduling").Schedule
-    if name not in ("blas", "te"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}.{name}")

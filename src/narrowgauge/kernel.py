@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, overload
 
 from .dispatch import Family
 from .errors import TargetError
-from .explain import Report
 from .frontend import Definition, PythonLoops, Translation
 from .ir.signature import Kind, Several, Spec, Static
 from .pipeline import Options, compiling
@@ -19,6 +18,7 @@ from .runtime.devices import Where
 from .target import Target, find_target
 
 if TYPE_CHECKING:
+    from .explain import Report
     from .scheduling import Schedule
 
 Kinds = tuple[Kind, ...]
@@ -77,8 +77,10 @@ class Kernel:
             self._elsewhere[found] = Kernel(self._definition, options)
         return self._elsewhere[found]
 
-    def explain(self, /, *args: Any, **keywords: Any) -> Report:
+    def explain(self, /, *args: Any, **keywords: Any) -> "Report":
         """A report on the variant that this call would run. Arrays may be `spec`s."""
+        from .explain import Report  # most programs never need it
+
         kinds, leaves = self._bind(args, keywords)
         with compiling():
             family = self._family(kinds, leaves.where)
@@ -95,6 +97,19 @@ class Kernel:
 
         kinds = self._bind(args, keywords)[0] if args or keywords else None
         return Schedule(self._definition, self._options, kinds, Kernel)
+
+    def torch_op(self, name: str, /, *args: Any, **keywords: Any) -> Any:
+        """Registers it as a torch custom operator, with a name such as "library::blur".
+
+        Example arguments, or `spec`s, show which are tensors. Their sizes do not matter.
+        """
+        from .torch_ops import Operator  # which imports torch
+
+        def translate(*args: Any, **keywords: Any) -> Translation:
+            with compiling():
+                return self._translate(self._bind(args, keywords)[0])
+
+        return Operator(self, translate, self._signature.bind(*args, **keywords)).register(name)
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Kinds, Leaves]:
         parameters, leaves = self._signature.parameters, Leaves()

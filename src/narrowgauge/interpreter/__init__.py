@@ -14,7 +14,8 @@ import numpy as np
 from ..ir.signature import ArrayKind
 from ..runtime.arguments import Leaves, as_array, check_writeable, count_write
 from ..runtime.devices import Where
-from .arrays import Array, each
+from ..tuples import leaves, with_leaves
+from .arrays import Array
 from .devices import Copies
 from .failures import locate
 from .words import Words
@@ -26,40 +27,31 @@ def interpret(
     function: FunctionType, call: inspect.BoundArguments, where: Where | None, word: int
 ) -> Any:
     """Stands in for a launch, on a target whose integers have `word` bits."""
-    interpreter, arrays = _for_word(word), list[tuple[str, Any]]()
-
-    def find(name: str, value: Any) -> None:
-        if isinstance(value, tuple):
-            for at, item in enumerate(value):
-                find(f"{name}[{at}]", item)
-        elif isinstance(Leaves().add(name, value), ArrayKind):
-            arrays.append((name, value))
-
     call.apply_defaults()
-    for name, value in call.arguments.items():
-        find(name, value)
-    copies = Copies([as_array(value) for _, value in arrays], where)
+    given = [leaf for name, value in call.arguments.items() for leaf in leaves(value, name)]
+    found = [(name, x, array) for name, x in given if (array := _memory_of(x)) is not None]
+    interpreter, copies = _for_word(word), Copies([array for *_, array in found], where)
     inward, outward = {}, {}
-    for (name, value), array in zip(arrays, copies.arrays, strict=True):
+    for (name, value, _), array in zip(found, copies.arrays, strict=True):
         inward[id(value)], outward[id(array)] = Array(array, interpreter, name), value
         inward[id(value)].before_writing = cache(partial(_admit_write, name, array, value))
-
-    def given(value: Any) -> Any:
-        return each(given, value) if isinstance(value, tuple) else inward.get(id(value), value)
-
-    def returned(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return each(returned, value)
-        return outward[id(value)] if id(value) in outward else copies.handed_out(value)
-
+    seen = partial(with_leaves, lambda x: inward.get(id(x), x))
     try:
-        keywords = {name: given(value) for name, value in call.kwargs.items()}
-        result = interpreter.run(function, *given(call.args), **keywords)
+        keywords = {name: seen(value) for name, value in call.kwargs.items()}
+        result = interpreter.run(function, *seen(call.args), **keywords)
     except Exception as error:
         locate(error)
         raise
     copies.write_back()
-    return returned(result)
+    return with_leaves(
+        lambda x: outward[id(x)] if id(x) in outward else copies.handed_out(x), result
+    )
+
+
+def _memory_of(value: Any) -> np.ndarray | None:
+    if type(value) is np.ndarray:
+        return value
+    return as_array(value) if isinstance(Leaves().add("", value), ArrayKind) else None
 
 
 def _admit_write(name: str, array: np.ndarray, argument: Any) -> None:

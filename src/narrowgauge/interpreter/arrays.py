@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..tuples import each
+
 MACHINE_NUMBERS = (np.integer, np.bool_)  # which a kernel sees as Python's
 
 
@@ -13,11 +15,6 @@ class Meaning(Protocol):
     def binary(self, name: str, x: Any, y: Any, text: str) -> Any: ...
     def unary(self, name: str, x: Any, text: str) -> Any: ...
     def converted(self, value: Any, dtype: np.dtype, what: str = "") -> Any: ...
-
-
-def each(change: Callable[[Any], Any], items: tuple[Any, ...] | list[Any]) -> Any:
-    """A tuple, named or not, or a list, with each item changed."""
-    return getattr(items, "_make", type(items))(map(change, items))
 
 
 def exact(value: Any, meaning: Meaning, name: str = "") -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Items, each, exact, plain
+from ..tuples import each
+from .arrays import Array, Items, exact, plain
 from .debugger import is_library, stopper
 from .library import Library
 from .operators import OPERATORS

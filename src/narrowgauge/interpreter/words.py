@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..ir.types import word_limits
-from .arrays import each
+from ..tuples import each
 from .failures import site_of
 from .meaning import Interpreter
 from .operators import OPERATORS
