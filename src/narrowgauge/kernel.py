@@ -19,6 +19,7 @@ from .target import Target, find_target
 
 if TYPE_CHECKING:
     from .explain import Report
+    from .export import Exported
     from .scheduling import Schedule
 
 Kinds = tuple[Kind, ...]
@@ -110,6 +111,22 @@ class Kernel:
                 return self._translate(self._bind(args, keywords)[0])
 
         return Operator(self, translate, self._signature.bind(*args, **keywords)).register(name)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        /,
+        *specs: Any,
+        processor: str | None = None,
+        **keywords: Any,
+    ) -> "Exported":
+        """Writes `path.o` and `path.h`: a C function for all calls that fit the `spec`s.
+
+        Unless a `processor` is named, the object runs on the oldest one of the kernel's target.
+        """
+        from .export import export  # most programs never need it
+
+        return export(self._definition, self._options, path, processor, specs, keywords)
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Kinds, Leaves]:
         parameters, leaves = self._signature.parameters, Leaves()
