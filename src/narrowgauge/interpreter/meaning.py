@@ -79,7 +79,7 @@ class Interpreter(Library):
         return self.converted(value, dtype, f", the type of `{name}`")
 
     def callee(self, function: Any, text: str) -> Any:
-        if function in (range, len, locals):  # the commonest, and one that looks at its caller
+        if function in (range, len, print, locals):  # they need nothing of us, or must see all
             return function
         if function is breakpoint:
             return stopper()
