@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import random_kernels
+import test_idioms
 import torch
 from machines import CPU, TINY
 from reference import assert_same, outcome
@@ -143,6 +144,11 @@ def test_the_same_results_and_messages(function, data, error):
 def test_random_kernels(interpreted):
     errors = [e for seed in range(8) for e in random_kernels.check(seed, targets=[CPU, TINY])]
     assert None in errors and any(errors)
+
+
+@pytest.mark.parametrize("case", test_idioms.CASES, ids=lambda case: case[0].__name__)
+def test_idioms_of_other_compilers(case, interpreted):
+    test_idioms.test_as_python(*case)
 
 
 def test_the_switch_takes_effect_on_a_kernel_in_use():

@@ -15,6 +15,7 @@ from .ir.signature import Kind, Several, Spec, Static
 from .pipeline import Options, compiling
 from .runtime.arguments import Leaves
 from .runtime.devices import Where
+from .runtime.untraced import untraced
 from .target import Target, find_target
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ class Kernel:
                 self._families[key] = family
         return family
 
+    @untraced
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
         """Takes the calls that no variant took as they came."""
         kinds, leaves = self._bind(args, keywords)
