@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
-from ..ir.expr import Const, Expr, Op, wrapped
+from ..ir.expr import Const, Expr, Op
 from ..ir.types import BOOL, INT64, Type, integer
 from ..target import Simd
 from . import avx512, hvx
@@ -175,7 +175,6 @@ class Expressions:
     def _integer(self, e: Op, *args: Value) -> Value:
         f, x, type = self.f, args[0], e.args[0].type
         sign = "s" if type.signed else "u"
-        double = integer(2 * type.bits, signed=False)
         match e.name:
             case "lt" | "le" | "eq":
                 return f.compare("icmp eq" if e.name == "eq" else f"icmp {sign}{e.name}", *args)
@@ -195,23 +194,17 @@ class Expressions:
                 return hvx.divide(f, x, args[1], e.tag or type.bits)
             case "udiv":
                 return _divide(f, x, args[1], type)
-            case "mulhi" if self.is_hvx and x.lanes > 1:  # LLVM sees it in one register only
+            case "mulhi" if self.is_hvx and x.lanes > 1 and type.bits > 8:
                 pairs = zip(*(hvx.registers(f, arg) for arg in args), strict=True)
-                return joined(f, [_mulhi(f, a, b, type) for a, b in pairs], x.lanes)
+                return joined(f, [hvx.mulhi(f, a, b, type.signed) for a, b in pairs], x.lanes)
             case "mulhi":
                 return _mulhi(f, x, args[1], type)
-            case "reciprocal" if e.tag:  # the greatest that its operand may be
-                divisors = (1, *range(1, e.tag + 1))
-                powers = ((1 << type.bits - 1 + (d - 1).bit_length()) // d + 1 for d in divisors)
-                return looked_up(f, [wrapped(m, integer(type.bits)) for m in powers], x.scalar, x)
             case "bit_length":
                 return _log2_ceil(f, f.binary("add", x, 1), type)
             case "log2_ceil":
                 return _log2_ceil(f, x, type)
             case "reciprocal":
-                places, d = (convert(f, v, type, double) for v in (_log2_ceil(f, x, type), x))
-                power = f.binary("shl", d.like(1 << type.bits - 1), places)
-                return convert(f, f.binary("add", _divide(f, power, d, double), 1), double, type)
+                return _often_reciprocal(f, x, type, e.tag) if e.tag else _reciprocal(f, x, type)
         return f.binary(e.name + f" n{sign}w" * (e.tag == "exact"), *args)
 
 
@@ -257,6 +250,27 @@ def _divide(f: Function, x: Value, d: Value, type: Type) -> Value:
     x, d = (convert(f, value, type, wider) for value in (x, d))
     f.store(d, place := f.slot(d.type))
     return convert(f, f.binary("udiv", x, f.load(d, place, "volatile ")), wider, type)
+
+
+def _reciprocal(f: Function, d: Value, type: Type) -> Value:
+    """The multiplier that lower/division.py derives."""
+    double = integer(2 * type.bits, signed=False)
+    places, d = (convert(f, v, type, double) for v in (_log2_ceil(f, d, type), d))
+    power = f.binary("shl", d.like(1 << type.bits - 1), places)
+    return convert(f, f.binary("add", _divide(f, power, d, double), 1), double, type)
+
+
+def _often_reciprocal(f: Function, d: Value, type: Type, few: int) -> Value:
+    """From a table for the first few divisors. As a pure function, LLVM moves it out of loops."""
+    if (name := f"reciprocal.{d.scalar}") not in f.module.functions:
+        own, promises = Value("%d", d.scalar), "noinline memory(none) willreturn speculatable"
+        g = f.module.function(name, str(own), promises, f"internal {d.scalar}")
+        divisors = (1, *range(1, few + 1))
+        table = [(1 << type.bits - 1 + (x - 1).bit_length()) // x + 1 for x in divisors]
+        with g.when(g.compare("icmp ule", own, few)):
+            g.leave(f"ret {looked_up(g, table, d.scalar, own)}")
+        g.do(f"ret {_reciprocal(g, own, type)}")
+    return f.call(name, d, d)
 
 
 def _log2_ceil(f: Function, d: Value, type: Type) -> Value:

@@ -11,6 +11,7 @@ from .text import VOID, Function, Value, elements
 
 REGISTER = 128  # bytes
 _WORDS = Value("", "i32", REGISTER // 4)
+_PAIR = Value("", "i32", REGISTER // 2)
 PREDICATE = Value("", "i1", REGISTER)
 _SELECTION = re.compile(r"(%\S+) = select (<\d+ x i1>) (.+), \2 (.+), \2 (.+?)(?:, !.*)?$", re.M)
 
@@ -102,6 +103,20 @@ def store_between(f: Function, place: Value, register: Value, low: Value, high: 
     mask = f.binary("xor", before(low), before(f.binary("add", high, 1)))
     place = place._replace(name="align 1 " + place.name)
     f.call("llvm.masked.store.v128i8.p0", VOID, read_as(f, register, "i8"), place, mask)
+
+
+def mulhi(f: Function, a: Value, b: Value, signed: bool) -> Value:
+    """The high halves of the products of two registers of words, or of unsigned halfwords."""
+    if a.scalar == "i16":
+        pair = instruction(f, "vmpyuhv", a, b, gives=_PAIR)  # of the even lanes, and of the odd
+        odd, even = (f.call(f"llvm.hexagon.V6.{x}.128B", _WORDS, pair) for x in ("hi", "lo"))
+        return read_as(f, instruction(f, "vshufoh", odd, even), "i16")
+    pair = instruction(f, "vmpyewuh.64", a, b, gives=_PAIR)
+    pair = f.call("llvm.hexagon.V6.vmpyowh.64.acc.128B", _PAIR, pair, a, b)
+    high = f.call("llvm.hexagon.V6.hi.128B", _WORDS, pair)
+    for x, y in () if signed else ((a, b), (b, a)):  # read as signed, x may be 2^32 too low
+        high = f.binary("add", high, f.binary("and", f.binary("ashr", x, 31), y))
+    return high
 
 
 def dot4(f: Function, total: Value, unsigned: Value, signed: Value) -> list[Value]:

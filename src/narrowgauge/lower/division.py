@@ -10,7 +10,7 @@ from ..ir.types import FLOAT32, FLOAT64, INT, Type, integer
 from ..ir.walk import expressions
 
 Quotients = dict[tuple[Expr, Poly], tuple[Expr, Expr]]  # (x, a*b) -> (x // a, b)
-_FEW = 128
+_FEW = 64  # divisors whose multipliers are in a table, as those that count taps are
 
 
 class Scope(Protocol):
@@ -58,7 +58,7 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:
         return scope.value(Op("shr", (x, Const(d.value.bit_length() - 1)), INT))
     is_dear = d.lanes > 1 or (x.lanes > 1 and (not is_launch(d) or scope.holding(x).bits > 32))
-    if is_dear and facts.launch.target.float_vectors and not _has_table(d, facts):
+    if is_dear and facts.launch.target.float_vectors and not _is_shared(x, d, scope):
         # No vector unit divides integers. A float quotient is off by less than the 1/d that
         # separates a fraction from a whole number, as long as x and d have digits to spare.
         for float_type, digits in ((FLOAT32, 23), (FLOAT64, 52)):
@@ -82,17 +82,19 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     return Op("select", (scope.value(x < 0), flipped, quotient), result)
 
 
-def _has_table(d: Expr, facts: Facts) -> bool:
-    """Whether a divisor is one of few, as a count of taps is, so that its multiplier is at hand."""
-    is_varying = d.lanes == 1 and not is_launch(d)
-    return bool(facts.launch.target.simd) and is_varying and facts.fits(d, (0, _FEW))
+def _is_shared(x: Expr, d: Expr, scope: Scope) -> bool:
+    """Whether a multiplier pays, although it must be found each time that the divisor changes."""
+    simd = scope.facts.launch.target.simd
+    if not simd or d.lanes > 1 or is_launch(d) or scope.holding(x).bits > 32:
+        return False
+    return x.lanes > 1 or (simd.hvx and scope.facts.fits(d, (0, _FEW)))  # Hexagon has no divider
 
 
 def _unsigned(x: Expr, d: Expr, scope: Scope, lowered: Expr | None = None) -> Expr:
     """x // d for x >= 0. It does not trap if d is 0, as in a lane that is switched off."""
-    simd = scope.facts.launch.target.simd
-    if simd and x.lanes > d.lanes and scope.holding(x, d).bits > scope.holding(x).bits:
-        d = minimum(d, scope.facts.range(x)[1] + 1)  # a greater one gives 0 too
+    facts = scope.facts
+    if (is_shared := _is_shared(x, d, scope)) and scope.holding(x, d) != scope.holding(x):
+        d = minimum(d, facts.range(x)[1] + 1)  # any greater one gives 0 too
     held = scope.holding(x, d)
     type = integer(held.bits, signed=False)
     numerator = resize(lowered, type) if lowered else scope.as_type(x, type)
@@ -102,15 +104,13 @@ def _unsigned(x: Expr, d: Expr, scope: Scope, lowered: Expr | None = None) -> Ex
     divisor = Op(
         "max", ((scope.outermost if fixed else scope).as_type(d, type), Const(1, type)), type
     )
-    is_shared = x.lanes > d.lanes == 1 or _has_table(d, scope.facts)
-    if not fixed and not (simd and is_shared and held.signed and held.bits <= simd.widest):
-        digits = min(scope.facts.interval(x // d)[1], type.limits[1]).bit_length()
-        return Op("udiv", (numerator, divisor), type, max(digits, 1) if simd else None)
+    if not (fixed or (is_shared and held.signed and held.bits <= 32)):
+        digits = min(max(facts.interval(x // d)[1], 1), type.limits[1]).bit_length()
+        return Op("udiv", (numerator, divisor), type, digits if facts.launch.target.simd else None)
     # With N bits, l = ceil(log2 d) and m = 2^(N-1+l) // d + 1, which is below 2^N, every
     # x < 2^(N-1) has x // d == x*m >> (N-1+l): m*d exceeds 2^(N-1+l) by at most d <= 2^l, so
     # the product is over by less than 1/d.
-    most = max(scope.facts.range(d)[1], 1) if _has_table(d, scope.facts) else None
-    multiplier: Expr = Op("reciprocal", (divisor,), type, most)
+    multiplier: Expr = Op("reciprocal", (divisor,), type, None if fixed else _FEW)
     places: Expr = Op("log2_ceil", (divisor,), type)
     if fixed:
         multiplier, places = scope.once("multiplier", multiplier), scope.once("shift", places)
