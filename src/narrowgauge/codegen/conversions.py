@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -67,6 +68,21 @@ def joined(f: Function, parts: Sequence[Value], lanes: int) -> Value:
             f.shuffle(a, range(2 * a.lanes), b) for a, b in zip(parts[::2], seconds, strict=False)
         ]
     return parts[0] if parts[0].lanes == lanes else f.shuffle(parts[0], range(lanes))
+
+
+def from_limbs(f: Function, limbs: Sequence[Value]) -> Value:
+    """The integer with these limbs, the lowest first."""
+    bits = int(limbs[0].scalar[1:])
+    if len(limbs) == 1:
+        return limbs[0]
+    parts = (f.cast("zext", limb, f"i{bits * len(limbs)}") for limb in limbs)
+    placed = [f.binary("shl", part, at * bits) for at, part in enumerate(parts)]
+    return reduce(partial(f.binary, "or"), placed)
+
+
+def unaligned(pointer: Value) -> Value:
+    """As an argument of a masked access."""
+    return pointer._replace(name="align 1 " + pointer.name)
 
 
 def looked_up(f: Function, numbers: Sequence[int], scalar: str, at: Value) -> Value:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
 from typing import Any
 
 from ..ir.expr import Const, Expr, Op
-from ..ir.types import BOOL, INT64, Type, integer
+from ..ir.types import BOOL, Type, integer
 from ..target import Simd
 from . import avx512, hvx
-from .conversions import constant, convert, joined, looked_up, model
+from .conversions import constant, convert, from_limbs, joined, looked_up, model
 from .predicates import Predicates, compared_bits
 from .text import FALSE, Function, Value, elements, word
 
@@ -18,7 +17,7 @@ _NATIVE_MATH = {"sqrt", "fabs", "floor", "ceil", "trunc", "roundeven", "copysign
 
 class Expressions:
     def __init__(self, f: Function, strict: bool, simd: Simd | None = None) -> None:
-        self.f, self.simd = f, simd
+        self.f, self.simd, self.address = f, simd, integer(64)
         self.is_hvx = bool(simd and simd.hvx)
         self.counts: dict[Value, Value] = {}  # how many lanes the masks of tails leave on
         self.fusing = "" if strict else " contract"
@@ -47,7 +46,7 @@ class Expressions:
 
     def in_lane(self, e: Expr, lane: Value) -> Value:
         if isinstance(e, Op) and e.name == "join":
-            return _join(self.f, [self.in_lane(limb, lane) for limb in e.args], e.type)
+            return from_limbs(self.f, [self.in_lane(limb, lane) for limb in e.args])
         if e.lanes == 1:
             return self.get(e)
         return self._scalar(self.f.extract(self.get(e), lane), e.type)
@@ -61,13 +60,13 @@ class Expressions:
         return convert(self.f, self.get(e), e.type, type)
 
     def offset(self, e: Expr) -> Value:
-        """A scalar as 64 bits. What is proved not to wrap is the same in any wider register."""
-        if (e, INT64) not in self.known:
+        """A scalar as wide as an address. What cannot wrap is the same in any wider register."""
+        if (key := (e, self.address)) not in self.known:
             if isinstance(e, Op) and e.tag in ("exact", "offset"):
-                self.known[e, INT64] = self.f.binary(e.name, *map(self.offset, e.args))
+                self.known[key] = self.f.binary(e.name, *map(self.offset, e.args))
             else:
-                self.known[e, INT64] = self.as_type(e, INT64)
-        return self.known[e, INT64]
+                self.known[key] = self.as_type(e, self.address)
+        return self.known[key]
 
     def from_thread(self, value: Value, group: int, keep: int, flip: int, scale: int) -> Value:
         """Outside a GPU's kernel, a value is the same for all of its threads."""
@@ -94,7 +93,7 @@ class Expressions:
                     return joined(f, hvx.picked(f, sources, e.tag), e.lanes)
                 return f.shuffle(first, e.tag, second)
             case Op("join", limbs):
-                return _join(f, [self.get(limb, e.lanes) for limb in limbs], e.type)
+                return from_limbs(f, [self.get(limb, e.lanes) for limb in limbs])
             case Op("limb", (x,)):
                 shifted = f.binary("lshr", self.get(x), e.tag * e.type.bits)
                 return convert(f, shifted, x.type, e.type)
@@ -206,13 +205,6 @@ class Expressions:
             case "reciprocal":
                 return _often_reciprocal(f, x, type, e.tag) if e.tag else _reciprocal(f, x, type)
         return f.binary(e.name + f" n{sign}w" * (e.tag == "exact"), *args)
-
-
-def _join(f: Function, limbs: list[Value], type: Type) -> Value:
-    bits = type.bits // len(limbs)
-    parts = (f.cast("zext", limb, model(type).scalar) for limb in limbs)
-    placed = [f.binary("shl", part, at * bits) for at, part in enumerate(parts)]
-    return reduce(partial(f.binary, "or"), placed)
 
 
 def _mulhi(f: Function, a: Value, b: Value, type: Type) -> Value:

@@ -3,17 +3,18 @@
 A value of several registers is a list of them here, and a short one fills the start of its own.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 
-from .text import VOID, Function, Value, elements
+from .conversions import unaligned
+from .text import VOID, Function, Value
 
 REGISTER = 128  # bytes
 _WORDS = Value("", "i32", REGISTER // 4)
 _PAIR = Value("", "i32", REGISTER // 2)
 PREDICATE = Value("", "i1", REGISTER)
-_SELECTION = re.compile(r"(%\S+) = select (<\d+ x i1>) (.+), \2 (.+), \2 (.+?)(?:, !.*)?$", re.M)
+ALL_BYTES = Value("-1", "i32")
 
 
 def _number(value: int) -> Value:
@@ -71,9 +72,7 @@ def picked(f: Function, sources: Sequence[Value], picks: Sequence[int | None]) -
     return [one(picks[at : at + size]) for at in range(0, len(picks), size)]
 
 
-def load_between(
-    f: Function, base: Value, count: int, low: Value, high: Value, scalar: str
-) -> list[Value]:
+def load_between(f: Function, base: Value, count: int, low: Value, high: Value) -> list[Value]:
     """`count` registers from `base`, of which only the bytes from `low` to `high` need exist.
 
     An aligned line lies in one page, so it is safe to read if any byte of it is. The others are
@@ -85,30 +84,65 @@ def load_between(
         offset = f.intrinsic("smax", f.intrinsic("smin", offset, high), low)
         line = f.binary("and", f.binary("add", address, offset), -REGISTER)
         lines.append(f.load(_WORDS, f.cast("inttoptr", line, "ptr"), align=REGISTER))
-    pairs = pairwise(lines)
-    return [
-        read_as(f, instruction(f, "valignb", second, first, address), scalar)
-        for first, second in pairs
-    ]
+    return [instruction(f, "valignb", second, first, address) for first, second in pairwise(lines)]
 
 
-def store_between(f: Function, place: Value, register: Value, low: Value, high: Value) -> None:
-    """Stores those of a register's bytes that lie from `low` to `high`."""
+def store_where(f: Function, place: Value, register: Value, flags: Value) -> None:
+    """Stores the bytes whose flags are not zero."""
+    mask = instruction(f, "vandvrt", flags, ALL_BYTES, gives=PREDICATE)
+    f.call("llvm.masked.store.v128i8.p0", VOID, read_as(f, register, "i8"), unaligned(place), mask)
 
-    def before(end: Value) -> Value:
-        end = f.intrinsic("smin", f.intrinsic("smax", end, _number(0)), _number(REGISTER))
-        ends = f.broadcast(f.cast("trunc", end, "i8"), REGISTER)
-        return f.compare("icmp ult", elements("i8", range(REGISTER)), ends)
 
-    mask = f.binary("xor", before(low), before(f.binary("add", high, 1)))
-    place = place._replace(name="align 1 " + place.name)
-    f.call("llvm.masked.store.v128i8.p0", VOID, read_as(f, register, "i8"), place, mask)
+def by_lane(
+    f: Function,
+    base: Value,
+    unit: str,
+    offsets: Value,
+    mask: Value | None,
+    value: Value,
+    is_store: bool,
+) -> Value:
+    """Scatters `value`, or gathers into it, in a loop over copies of the vectors in memory."""
+    flags = f.cast("sext", mask, value.scalar) if mask else value.like(-1)
+    vectors = offsets, flags, value
+    slots = [f.slot(f"[{vector.lanes} x {vector.scalar}]") for vector in vectors]
+    for vector, slot in zip(vectors, slots, strict=True):
+        f.store(vector, slot)
+    with _downward(f, _number(value.lanes - 1)) as lane:
+        places = (f.advance(slot, lane, v.scalar) for v, slot in zip(vectors, slots, strict=True))
+        offset, flag, own = places
+        element = Value("", value.scalar)
+        size = REGISTER // lanes_of(value.scalar)
+        with f.when(f.compare("icmp ne", f.load(element, flag, align=size), 0)):
+            theirs = (
+                f.advance(base, f.load(Value("", offsets.scalar), offset, align=4), unit),
+                int(unit[1:]) // 8,
+            )
+            source, sink = ((own, size), theirs) if is_store else (theirs, (own, size))
+            f.store(f.load(element, source[0], align=source[1]), *sink)
+    return f.load(value, slots[2])
+
+
+@contextmanager
+def _downward(f: Function, first: Value) -> Iterator[Value]:
+    """A loop whose counter ends with 0. Phis may open its body."""
+    before, again, after = f.label, f.name("again"), f.name("after")
+    f.jump(again)
+    f.start(again)
+    counter = f.open_phi(first, before)
+    yield counter.value
+    f.close_phi(counter, f.binary("sub", counter.value, 1))
+    f.branch(f.compare("icmp ne", counter.value, 0), again, after)
+    f.unroll("disable")
+    f.start(after)
 
 
 def mulhi(f: Function, a: Value, b: Value, signed: bool) -> Value:
-    """The high halves of the products of two registers of words, or of unsigned halfwords."""
+    """The high halves of the products of two registers of words or halfwords."""
     if a.scalar == "i16":
-        pair = instruction(f, "vmpyuhv", a, b, gives=_PAIR)  # of the even lanes, and of the odd
+        pair = instruction(
+            f, "vmpyhv" if signed else "vmpyuhv", a, b, gives=_PAIR
+        )  # of the even lanes, and of the odd
         odd, even = (f.call(f"llvm.hexagon.V6.{x}.128B", _WORDS, pair) for x in ("hi", "lo"))
         return read_as(f, instruction(f, "vshufoh", odd, even), "i16")
     pair = instruction(f, "vmpyewuh.64", a, b, gives=_PAIR)
@@ -140,37 +174,20 @@ def from_table(f: Function, table: Value, picks: Value) -> list[Value]:
 
 def divide(f: Function, x: Value, d: Value, digits: int) -> Value:
     """x // d for unsigned lanes, by long division. The quotient has so many binary digits."""
-    before, again, after = f.label, f.name("digit"), f.name("after")
-    f.jump(again)
-    f.start(again)
-    place = f.open_phi(Value(str(digits - 1), x.scalar), before)
-    rest, so_far = f.open_phi(x, before), f.open_phi(x.like(0), before)
-    places = f.broadcast(place.value, x.lanes)
-    goes = f.compare("icmp uge", f.binary("lshr", rest.value, places), d)
-    less = f.binary("sub", rest.value, f.binary("shl", d, places))
-    doubled = f.binary("add", so_far.value, so_far.value)
-    quotient = f.select(goes, f.binary("add", doubled, 1), doubled)
-    f.close_phi(rest, f.select(goes, less, rest.value))
-    f.close_phi(so_far, quotient)
-    f.close_phi(place, f.binary("sub", place.value, 1))
-    f.branch(f.compare("icmp ne", place.value, 0), again, after)
-    f.unroll("disable")
-    f.start(after)
+    before = f.label
+    with _downward(f, Value(str(digits - 1), x.scalar)) as place:
+        rest, so_far = f.open_phi(x, before), f.open_phi(x.like(0), before)
+        places = f.broadcast(place, x.lanes)
+        goes = f.compare("icmp uge", f.binary("lshr", rest.value, places), d)
+        less = f.binary("sub", rest.value, f.binary("shl", d, places))
+        doubled = f.binary("add", so_far.value, so_far.value)
+        quotient = f.select(goes, f.binary("add", doubled, 1), doubled)
+        f.close_phi(rest, f.select(goes, less, rest.value))
+        f.close_phi(so_far, quotient)
     return quotient
 
 
 def without_selections_of_masks(text: str) -> str:
-    """Optimised IR, with logic for each selection between masks, on which LLVM would abort."""
+    from .repairs import repaired  # until machine.py calls that itself
 
-    def logic(found: re.Match[str]) -> str:
-        result, type, condition, a, b = found.groups()
-        name = f"%masks{found.start()}"
-        return (
-            f"{name}.a = freeze {type} {a}\n"
-            f"{name}.b = freeze {type} {b}\n"
-            f"{name}.apart = xor {type} {name}.a, {name}.b\n"
-            f"{name}.flips = and {type} {name}.apart, {condition}\n"
-            f"{result} = xor {type} {name}.b, {name}.flips"
-        )
-
-    return _SELECTION.sub(logic, text)
+    return repaired(text)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..ir.expr import Const, Expr, Op, Var, resize
 from ..ir.stmt import Block, If, Let, Loop, Program, Stmt
-from ..ir.types import integer
+from ..ir.types import Type, integer
 from ..ir.walk import with_operands
 from .gpu.limbs import Limbs
 from .gpu.wide import Limb, Wide
@@ -17,6 +17,10 @@ def in_limbs(program: Program, bits: int) -> Program:
 
 class _Lanes(Limbs):
     """Scalars stay whole, and are taken apart only where they meet a vector."""
+
+    @property
+    def signed(self) -> Type:
+        return integer(self.type.bits)
 
     def block(self, block: Block, variables: Sequence[Var]) -> Block:
         stmts = tuple(new for stmt in block.stmts for new in self.stmt(stmt))
@@ -87,11 +91,22 @@ class _Lanes(Limbs):
             case Op("shuffle", (a, b)):
                 pairs = zip(self.of(a), self.of(b), strict=True)
                 return Wide.of(Limb(self._shuffled(*pair, e)) for pair in pairs)
+            case Op("min", (Op("max", (x, Const(low))), Const(high))) if (
+                low,
+                high,
+            ) == self.signed.limits:
+                whole = self.wide(x)  # it fits if every other limb only repeats the first's sign
+                fits = whole.eq(Wide((whole.low,)).sized(x.type.bits, Wide((whole.low,)).sign))
+                nearest = Wide(((whole.sign ^ high).unless(fits, whole.low),))
+                return nearest.sized(e.type.bits, nearest.sign)
+            case Op("shr", (x, Const(places))) if x.type.signed:  # the sign comes in from above
+                whole = self.wide(x)
+                return (whole.sized(2 * whole.bits, whole.sign) >> places).sized(whole.bits)
             case Op("mul", pair) if all(map(self._is_one_signed_limb, pair)):
-                x, y = (self.wide(side).low for side in pair)
-                signed = integer(self.type.bits)
-                high = Op("mulhi", (resize(x.e, signed), resize(y.e, signed)), signed)
-                product = Wide((x * y, Limb(resize(high, self.type))))
+                p, q = (self.wide(side).low for side in pair)
+                signed = self.signed
+                high = Op("mulhi", (resize(p.e, signed), resize(q.e, signed)), signed)
+                product = Wide((p * q, Limb(resize(high, self.type))))
                 return product.sized(e.type.bits, product.sign)
         return super()._integer(e)
 
@@ -99,7 +114,7 @@ class _Lanes(Limbs):
         return a if a is b and a.lanes == 1 else Op("shuffle", (a, b), self.type, model.tag)
 
     def _is_one_signed_limb(self, e: Expr) -> bool:
-        low, high = integer(self.type.bits).limits
+        low, high = self.signed.limits
         match e:
             case Const(value):
                 return bool(low <= value <= high)

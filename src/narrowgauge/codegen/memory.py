@@ -1,14 +1,14 @@
 """Loads and stores in LLVM: of scalars, of runs of elements with shuffles, and gathers."""
 
-from collections.abc import Callable
 from functools import partial, reduce
-from itertools import accumulate, pairwise
 
+from ..ir.expr import wrapped
 from ..ir.stmt import Load, Store
-from ..ir.types import BOOL, INT64, integer
+from ..ir.types import BOOL, integer
 from . import avx512, hvx
-from .conversions import convert, joined, looked_up, model
+from .conversions import convert, joined, model, unaligned
 from .expressions import Expressions
+from .runs import Run
 from .text import VOID, Value, elements
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
@@ -44,8 +44,8 @@ class Access:
             if part.lanes == 1:
                 self.base = f.advance(self.base, values.offset(part), self.unit)
             else:  # LLVM extends an offset by its sign
-                is_fit = part.type.signed and part.type.bits >= 32
-                self.offsets = values.as_type(part, part.type if is_fit else INT64)
+                is_fit = part.type.signed and 32 <= part.type.bits <= values.address.bits
+                self.offsets = values.as_type(part, part.type if is_fit else values.address)
         if pattern := access.pattern:
             is_close = max(pattern) - min(pattern) < _MAX_SPREAD * lanes
             collides = isinstance(access, Store) and len(set(pattern)) < lanes
@@ -54,7 +54,9 @@ class Access:
                 self.base = f.advance(self.base, min(pattern), self.unit)
                 self.picks = [at - min(pattern) for at in pattern]
             else:
-                self.offsets = elements("i64", pattern)
+                self.offsets = elements(
+                    f"i{values.address.bits}", (wrapped(at, values.address) for at in pattern)
+                )
         if access.ahead and not (self.offsets and access.pattern):
             self._prefetch(f.advance(self.base, values.offset(access.ahead), self.unit))
 
@@ -67,46 +69,10 @@ class Access:
         """Whether the mask is anything but a tail's."""
         return self.mask is not None and self.mask not in self.values.counts
 
-    def _byte_range(self) -> tuple[Value, Value]:
-        """The first and the last byte of the run that lie between lanes that are on."""
-        f, size = self.f, self.stored.size
-        if self.mask is None:
-            return Value("0", "i32"), Value(str((max(self.picks) + 1) * size - 1), "i32")
-        width, last = self.mask.lanes, f.binary("sub", self.values.counts[self.mask], 1)
-
-        def by_count(end: Callable[..., int], extra: int) -> Value:
-            columns = (end(self.picks[at::width]) for at in range(width))
-            ends = [at * size + extra for at in accumulate(columns, end)]
-            if len({b - a for a, b in pairwise(ends)}) > 1:
-                return looked_up(f, ends, "i32", last)
-            return f.binary("add", f.binary("mul", last, ends[1] - ends[0]), ends[0])
-
-        return by_count(min, 0), by_count(max, size - 1)
-
-    def _pieces(self, length: int) -> tuple[list[Value], list[int]]:
-        """The run in vectors of one length, of which the last backs up, and the picks from them."""
-        f, span, pieces = self.f, max(self.picks) + 1, []
-        for start in range(0, span, length):
-            place = f.advance(self.base, min(start, span - length), self.unit)
-            pieces.append(f.load(self.model._replace(lanes=length), place, align=self.align))
-            f.annotate(self.aliasing)
-        whole = span - span % length
-        return pieces, [at if at < whole else at + -span % length for at in self.picks]
-
-    def _without_a_mask(self) -> Value:
-        """Reads a run, but nothing beyond it."""
-        f, span, lanes = self.f, max(self.picks) + 1, self.model.lanes
-        if not self.values.is_hvx:
-            length = span if span % lanes == 0 else min(1 << span.bit_length() - 1, lanes)
-            pieces, picks = self._pieces(length)
-            return f.shuffle(joined(f, pieces, len(pieces) * length), picks)
-        length = hvx.lanes_of(self.model.scalar)
-        if self.mask is None and span >= length:
-            pieces, picks = self._pieces(length)
-        else:
-            count, picks = -(-span // length), self.picks
-            pieces = hvx.load_between(f, self.base, count, *self._byte_range(), self.model.scalar)
-        return joined(f, hvx.picked(f, pieces, picks), lanes)
+    @property
+    def _run(self) -> Run:
+        scalar, size = self.model.scalar, self.stored.size
+        return Run(self.f, self.base, self.picks, scalar, size, self.align, self.aliasing)
 
     def _prefetch(self, first: Value) -> None:
         read_into_every_level = [Value(flag, "i32") for flag in "031"]
@@ -138,7 +104,7 @@ class Access:
     def _masked_load(self, name: str, place: Value, mask: Value, scalar: str) -> Value:
         zeros = Value("zeroinitializer", scalar, mask.lanes)
         name = f"llvm.masked.{name}.{zeros.suffix}.{place.suffix}"
-        value = self.f.call(name, zeros, _unaligned(place), mask, zeros)
+        value = self.f.call(name, zeros, unaligned(place), mask, zeros)
         self.f.annotate(self.aliasing)
         return value
 
@@ -149,8 +115,11 @@ class Access:
 
     def load(self) -> Value:
         f = self.f
-        if self.values.simd and self.model.lanes > 1 and not self.offsets:
-            value = self._without_a_mask()
+        is_run = self.model.lanes > 1 and not self.offsets
+        if is_run and self.values.is_hvx:
+            value = self._run.load_registers(self.mask and self.values.counts[self.mask])
+        elif is_run and self.values.simd:
+            value = self._run.load()
         elif self._is_plain:
             value = f.load(self.model, self.base, align=self.align)
             f.annotate(self.aliasing)
@@ -175,6 +144,9 @@ class Access:
             if self.values.is_hvx:
                 return joined(f, hvx.from_table(f, table, picks), picks.lanes)
             return avx512.from_table(f, table, picks)
+        if self.values.is_hvx:
+            zeros = self.model.like("zeroinitializer")
+            return hvx.by_lane(f, self.base, self.unit, offsets, self.mask, zeros, is_store=False)
         if self.access.permutes != "window":
             return by_lane()[0]
         if (key := (self.access.index[-1], self.mask)) not in known:
@@ -196,8 +168,11 @@ class Access:
         if self.access.adds:
             how = "fadd" if self.stored.is_float else "add"
             f.let(f"atomicrmw {how} {self.base}, {value} {f.module.atomically}", value)
-        elif self.values.is_hvx and self._is_dense:
-            return self._store_registers(value)
+        elif self.values.is_hvx and self.offsets:
+            hvx.by_lane(f, self.base, self.unit, self.offsets, self.mask, value, is_store=True)
+            return
+        elif self.values.is_hvx and value.lanes > 1:
+            return self._run.store_registers(value, self.mask)
         elif self._is_plain:
             f.store(value, self.base, _LINE if self.access.streaming else self.align)
             if self.access.streaming:
@@ -213,32 +188,5 @@ class Access:
                 if len(lane_at) < mask.lanes:  # LLVM for x86 can loop forever if gaps are poison
                     value = f.unary("freeze", value)
             name = f"llvm.masked.{name}.{value.suffix}.{place.suffix}"
-            f.call(name, VOID, value, _unaligned(place), mask)
+            f.call(name, VOID, value, unaligned(place), mask)
         f.annotate(self.aliasing)
-
-    @property
-    def _is_dense(self) -> bool:
-        """Whether the lanes that are on fill a run, however many they are."""
-        width = self.mask.lanes if self.mask else 1
-        if self.offsets or self._has_holes or self.model.lanes == 1:
-            return False
-        order = [at for lane in range(width) for at in sorted(self.picks[lane::width])]
-        return order in (list(range(len(order))), list(range(len(order)))[::-1])
-
-    def _store_registers(self, value: Value) -> None:
-        f, lane_at = self.f, {at: lane for lane, at in enumerate(self.picks)}
-        parts = hvx.picked(f, hvx.registers(f, value), [lane_at[at] for at in sorted(lane_at)])
-        is_whole = self.mask is None and value.lanes % parts[0].lanes == 0
-        low, high = self._byte_range()
-        for at, part in enumerate(parts):
-            place = f.advance(self.base, at * hvx.REGISTER, "i8")
-            if is_whole:
-                f.store(part, place, self.align)
-            else:
-                ends = (f.binary("sub", end, at * hvx.REGISTER) for end in (low, high))
-                hvx.store_between(f, place, part, *ends)
-            f.annotate(self.aliasing)
-
-
-def _unaligned(pointer: Value) -> Value:
-    return pointer._replace(name="align 1 " + pointer.name)

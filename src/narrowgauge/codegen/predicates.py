@@ -14,7 +14,6 @@ from .conversions import convert, joined
 from .text import Function, Value
 
 _SUFFIX = {8: "b", 16: "h", 32: "w"}
-_ALL_BYTES = Value("-1", "i32")
 
 
 def compared_bits(condition: Expr) -> int | None:
@@ -44,10 +43,12 @@ class Predicates(NamedTuple):
         assert isinstance(condition, Op)
         f, own, first = self.f, compared_bits(condition) or bits, condition.args[0]
         if own != bits:
-            flags = (hvx.instruction(f, "vandqrt", q, _ALL_BYTES) for q in self.of(condition, own))
+            flags = (
+                hvx.instruction(f, "vandqrt", q, hvx.ALL_BYTES) for q in self.of(condition, own)
+            )
             whole = joined(f, [hvx.read_as(f, flag, f"i{own}") for flag in flags], self.lanes)
             parts = hvx.registers(f, convert(f, whole, integer(own), integer(bits)))
-            return [self.test("vandvrt", part, _ALL_BYTES) for part in parts]
+            return [self.test("vandvrt", part, hvx.ALL_BYTES) for part in parts]
         if first.type == BOOL:
             rows = zip(*(self.of(part, bits) for part in condition.args), strict=True)
             return [self.test(f"pred.{condition.name}", *row) for row in rows]

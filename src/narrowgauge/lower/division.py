@@ -90,6 +90,23 @@ def _is_shared(x: Expr, d: Expr, scope: Scope) -> bool:
     return x.lanes > 1 or (simd.hvx and scope.facts.fits(d, (0, _FEW)))  # Hexagon has no divider
 
 
+def _by_constant(x: Expr, top: int, d: int) -> Expr | None:
+    """x // d by a multiplier of x's own width, if one is exact up to `top`. LLVM knows no `top`.
+
+    With m = ceil(2^k / d), x*m / 2^k exceeds x / d by x * (m*d - 2^k) / (d * 2^k). The quotient is
+    right if that is less than 1 / d.
+    """
+    type = x.type
+    for places in range(d.bit_length() if d > 1 else 0):
+        m = -(-(power := 1 << type.bits + places) // d)
+        if m <= type.limits[1] and top * (m * d - power) < power:
+            if max(top, m) <= integer(type.bits).limits[1]:  # machines do signed products best
+                type = integer(type.bits)
+            high = Op("mulhi", (resize(x, type), Const(m, type)), type)
+            return Op("shr", (high, Const(places, type)), type)
+    return None
+
+
 def _unsigned(x: Expr, d: Expr, scope: Scope, lowered: Expr | None = None) -> Expr:
     """x // d for x >= 0. It does not trap if d is 0, as in a lane that is switched off."""
     facts = scope.facts
@@ -98,6 +115,9 @@ def _unsigned(x: Expr, d: Expr, scope: Scope, lowered: Expr | None = None) -> Ex
     held = scope.holding(x, d)
     type = integer(held.bits, signed=False)
     numerator = resize(lowered, type) if lowered else scope.as_type(x, type)
+    if isinstance(d, Const) and facts.launch.target.simd and x.lanes > 1 and held.bits <= 32:
+        if (quotient := _by_constant(numerator, facts.range(x)[1], d.value)) is not None:
+            return quotient
     if isinstance(d, Const):  # LLVM multiplies for these
         return Op("udiv", (numerator, Const(max(d.value, 1), type)), type)
     fixed = is_launch(d) and not is_launch(x) and held.signed and held.bits <= 64

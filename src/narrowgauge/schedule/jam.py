@@ -110,7 +110,9 @@ def _joined(stmts: list[Stmt], field: str) -> tuple[Any, ...]:
 
 
 def _is_scalar_and_alike(loops: list[Loop]) -> bool:
-    """Whether the copies of a loop differ only in the jammed counter."""
+    """Whether the copies of a loop differ only in the jammed counter, and are no tiles of sums."""
+    if any(len(inner.carried) > 1 for inner in find(loops[0].body.stmts, Loop)):
+        return False
     is_scalar = not loops[0].carried and all(e.lanes == 1 for e in expressions(loops[:1]))
     return is_scalar and len({frozenset(used_in([loop]) - bound_in([loop])) for loop in loops}) == 1
 

@@ -9,7 +9,7 @@ from ..arith.launch import can_guard
 from ..arith.poly import Poly
 from ..arith.positions import descend, inside_out, map_loops
 from ..arith.steps import band, remark, stacked
-from ..ir.expr import Expr, is_index
+from ..ir.expr import TRUE, Expr, is_index
 from ..ir.stmt import SIDE_BY_SIDE, Block, Check, If, Load, Loop, Stmt, Store
 from ..ir.walk import blocks, find, map_statements, walk
 from .borders import interior
@@ -33,6 +33,7 @@ from .vectors import vector_obstacle
 _SCALAR = 10.0  # the cost of a vector's elements one at a time, in contiguous vector loads
 _HEAVY = 24  # operations beside which a mask costs nothing
 _ROWS = 8  # of a stencil, computed side by side
+_SCALAR_TILE = 3
 _LARGEST_TILE = 64  # rows to transpose in registers; more take too long to compile
 
 
@@ -136,7 +137,7 @@ class _Planner:
         loops = [replace(loop, body=body) for loop in loops]
         options = [loop for loop in loops[::-1] if not self.obstacle(loop, facts)]
         if not options:
-            return None
+            return self.scalar_tile(loops, facts) if self.target.simd else None
         best = min(options, key=lambda loop: self.cost(loop, body) * _idleness(loop))
         others, vector = [loop for loop in loops if loop is not best], self.in_vectors(best)
         if best is not loops[-1]:
@@ -149,20 +150,46 @@ class _Planner:
         if shared in options and reuse(shared, best, body):
             return [*without(shared), *self.register_tile(vector, shared)]
         across = next((loop for loop in others[::-1] if transposes(loop, best, body)), None)
-        if across and not any(interior(best, facts)) and self.side(vector) <= _LARGEST_TILE:
+        if across and not any(interior(best, facts)) and self.fills_a_tile(across, vector, facts):
             return [*without(across), *self.transposed(across, vector)]
         if self.cost(best, body) > self.otherwise(body, facts.inside_all(loops)):
             return None
         # Sharing rows takes long to compile, so it waits for a large launch.
         if shares_rows(others[-1], body) and self.when_hot(self.size >= 128 * self.target.hot):
-            others[-1] = remark(replace(others[-1], jam=_ROWS), f"{_ROWS} iterations share rows")
+            rows = self.target.registers // 8 if self.target.simd else _ROWS
+            others[-1] = remark(replace(others[-1], jam=rows), f"{rows} iterations share rows")
         return [*others, vector]
+
+    def scalar_tile(self, loops: list[Loop], facts: Facts) -> list[Loop] | None:
+        """A product that cannot have vectors still shares what it loads, along two loops."""
+        *others, last = loops
+        shared = max(others[::-1], key=lambda loop: reuse(loop, last, last.body))
+        pairs = ((shared, last), (last, shared))
+        if any(jam_obstacle(a, self.hopeful) or not reuse(a, b, last.body) for a, b in pairs):
+            return None
+        if find(find(last.body.stmts, Loop)[0].body.stmts, Loop) or not self.when_hot(TRUE):
+            return None
+        text = f"tiles of {_SCALAR_TILE} x {_SCALAR_TILE} share what they load"
+        others.remove(shared)
+        last = remark(last, f"no vectors: {self.obstacle(last, facts)}")
+        return [
+            *others,
+            remark(replace(shared, jam=_SCALAR_TILE), text),
+            replace(last, jam=_SCALAR_TILE),
+        ]
 
     def side(self, vector: Loop) -> int:
         """Of a tile that is transposed in registers."""
         if self.is_hvx:
             return vector.lanes
         return min(vector.lanes, 16, self.target.vector_bytes // sizes(vector)[-1])
+
+    def fills_a_tile(self, across: Loop, vector: Loop, facts: Facts) -> bool:
+        """Where part of a tile would be gathered lane by lane, scalars do better."""
+        side = self.side(vector)
+        if not self.target.simd:
+            return True
+        return side <= _LARGEST_TILE and facts.proves(across.trips >= side, wish=True)
 
     def transposed(self, across: Loop, vector: Loop) -> list[Loop]:
         side = self.side(vector)
@@ -180,7 +207,10 @@ class _Planner:
         across = self.target.registers // 8
         while across > 1 and self.when_hot(vector.trips <= across // 2 * lanes):
             across //= 2
-        rows = min(self.target.registers * 3 // 4 // (across * len(accumulators)), 12)
+        room = self.target.registers * 3 // 4
+        if self.target.simd and accumulators[0].type.is_int:  # products widen in the others
+            room = self.target.registers // 2
+        rows = min(room // (across * len(accumulators)), 12)
         if rows > 1:
             shared = remark(replace(shared, jam=rows), f"{rows} iterations share what they load")
         return [replace(vector, lanes=across * lanes), shared]

@@ -1,0 +1,67 @@
+"""Respells what LLVM's Hexagon back end gets wrong about masks.
+
+It aborts on a selection between two masks, and loses lanes when it reads a mask as a number. Its
+optimiser makes both out of other spellings, so they are replaced after that has run.
+"""
+
+import re
+
+from ..ir.types import integer
+from . import hvx
+from .conversions import convert, from_limbs
+from .text import Function, Module, Value, elements
+
+_FUNCTION = re.compile(r"^define .*?^}", re.M | re.S)
+_SELECTION = re.compile(r"(%\S+) = select (<(\d+) x i1>) (.+), \2 (.+), \2 (.+?)(?:, !.*)?$", re.M)
+_NUMBER = re.compile(r"(%\S+) = bitcast <(\d+) x i1> (.+) to i\2$", re.M)
+_TEST = re.compile(r"(%\S+) = icmp (eq|ne) i\d+ (%\S+), (0|-1)$", re.M)
+
+
+def repaired(text: str) -> str:
+    return _FUNCTION.sub(lambda found: _Repairs(found[0]).text, text)
+
+
+class _Repairs(Function):
+    """The text of one function, repaired."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(Module(), "")
+        self.masks = {n: Value(mask, "i1", int(lanes)) for n, lanes, mask in _NUMBER.findall(text)}
+        text = _TEST.sub(self._test, _SELECTION.sub(self._selection, text))
+        self.text = _NUMBER.sub(self._number, text)
+
+    def name(self, prefix: str = "%v") -> str:
+        return super().name("%repair")
+
+    def _defining(self, name: str, value: Value) -> str:
+        lines, self.lines = self.lines, []
+        return "\n".join([*lines, f"{name} = bitcast {value} to {value.type}"])
+
+    def _selection(self, found: re.Match[str]) -> str:
+        condition, *arms = (Value(name, "i1", int(found[3])) for name in found.group(4, 5, 6))
+        a, b = (self.unary("freeze", arm) for arm in arms)
+        flips = self.binary("and", self.binary("xor", a, b), condition)
+        return self._defining(found[1], self.binary("xor", b, flips))
+
+    def _flags(self, mask: Value) -> Value:
+        """One register, with all bits set in the lanes that are on."""
+        return self.cast("sext", mask, f"i{8 * hvx.REGISTER // mask.lanes}")
+
+    def _folded(self, how: str, words: Value) -> Value:
+        return self.call(f"llvm.vector.reduce.{how}.{words.suffix}", Value("", "i32"), words)
+
+    def _test(self, found: re.Match[str]) -> str:
+        """Whether any or all lanes are on, which does not take the whole number."""
+        name, how, number, other = found.groups()
+        if number not in self.masks:
+            return found[0]
+        words = hvx.read_as(self, self._flags(self.masks[number]), "i32")
+        folded = self._folded("or" if other == "0" else "and", words)
+        return self._defining(name, self.compare(f"icmp {how}", folded, int(other)))
+
+    def _number(self, found: re.Match[str]) -> str:
+        flags = self._flags(self.masks[found[1]])
+        words = convert(self, flags, integer(8 * hvx.REGISTER // flags.lanes), integer(32))
+        weights = elements("i32", (1 << lane for lane in range(32)))
+        parts = (self.binary("and", part, weights) for part in hvx.registers(self, words))
+        return self._defining(found[1], from_limbs(self, [self._folded("or", x) for x in parts]))
