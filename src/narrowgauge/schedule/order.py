@@ -30,7 +30,7 @@ def sink_loads(block: Block) -> Block:
         match stmt:
             case Loop(body=Block((*loads, Loop() as inner), results)) if loads and inner.counted:
                 written, loaded = written_regions([inner]), bound_in(loads)
-                outside = (inner.start, inner.end, *inner.inits, *results)
+                outside = (inner.start, inner.end, *inner.inits, *results, stmt.until)
                 if not any(e.free & loaded for e in outside) and all(
                     isinstance(load, Load) and load.buffer.region not in written for load in loads
                 ):
