@@ -8,6 +8,7 @@ from ..arith.launch import Launch
 from ..ir.stmt import Program
 from .floats import lower_floats
 from .interleave import merge_loads, merge_stores
+from .lanes import narrow_lanes
 from .offsets import flatten, split_offsets
 from .prefetch import prefetch
 from .sequence import sequence_tiles
@@ -27,6 +28,7 @@ def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str
     yield "offsets", (program := replace(program, body=body))
     yield "floats", (program := lower_floats(program, launch.target))
     yield "widths", (program := assign_widths(program, facts, min_bits))
-    if launch.target.simd and program.hopeful:
-        yield "sticky", (program := replace(program, body=defer_checks(program.body)))
+    if launch.target.simd:
+        body = narrow_lanes(defer_checks(program.body) if program.hopeful else program.body)
+        yield "lanes", (program := replace(program, body=body))
     yield "sequence", replace(program, body=sequence_tiles(program.body))
