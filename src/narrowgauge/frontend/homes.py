@@ -11,7 +11,7 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from ..ir.expr import Const, Expr, Op, Var, maximum, nodes
+from ..ir.expr import Const, Expr, Op, Var, is_launch, maximum
 from ..ir.stmt import Alloc, Buffer
 from .arrays import allocate, assign, copied
 from .builder import Builder
@@ -25,8 +25,10 @@ _MODEST = 1 << 16
 class Homes:
     """For one branch or loop. It starts with `before`, and only that refers to `own` arrays."""
 
-    def __init__(self, b: Builder, before: State, own: Collection[Buffer] = ()) -> None:
-        self.b, self.outside = b, b.draft
+    def __init__(
+        self, b: Builder, before: State, own: Collection[Buffer] = (), is_loop: bool = False
+    ) -> None:
+        self.b, self.outside, self.is_loop = b, b.draft, is_loop
         self.first = dict(_arrays(before))
         self.homes: dict[Path, list[View]] = {}
         users = Counter(view.buffer for value in self.first.values() for view in _views(value))
@@ -88,18 +90,19 @@ class Homes:
     def _home(self, path: Path, view: View) -> View:
         b, homes, shape = self.b, self.homes.setdefault(path, []), view.shape
         olds = [x.shape for x in _views(self.first.get(path)) if len(x.shape) == len(shape)]
+        for home in (x for x in homes if (x.dtype, len(x.shape)) == (view.dtype, len(shape))):
+            # Each iteration may spell its extents anew, but a loop cannot have a home for each.
+            if home.shape == shape or (self.is_loop and home is not self.first.get(path)):
+                return home
         if shape not in olds and not all(map(_is_modest, shape)):
             if not olds:
                 b.reject(
                     f"{_name(path)} is allocated inside a branch or a loop and used outside it; "
                     "allocate it before, and fill it here"
                 )
-            shape = olds[0]
-        for home in homes:
-            if (home.shape, home.dtype) == (shape, view.dtype):
-                return home
+            return self._home(path, View.whole(view.buffer, olds[0], view.paired))
         with b.writing(self.outside):  # also for the paths on which an extent would be negative
-            extents = tuple(e if e in (olds or [()])[0] else _natural(e) for e in shape)
+            extents = shape if shape in olds else tuple(map(_natural, shape))
             buffer = allocate(b, extents, view.dtype, zeroed=False).buffer
         homes.append(View.whole(buffer, shape, view.paired))
         return homes[-1]
@@ -111,12 +114,16 @@ def _name(path: Path) -> str:
 
 def _is_modest(extent: Expr) -> bool:
     """Whether an extent is known before any loop, and is about that of an argument at most."""
-    return all(
-        (isinstance(e, Var) and e.role == "launch" and e.limits[0] == 0)
-        or (isinstance(e, Const) and abs(e.value) <= _MODEST)
-        or (isinstance(e, Op) and e.name not in ("mul", "shl"))
-        for e in nodes(extent)
-    )
+    match extent:
+        case Op("min", args):
+            return is_launch(extent) and any(map(_is_modest, args))
+        case Op("select", (condition, *arms)):
+            return is_launch(condition) and all(map(_is_modest, arms))
+        case Op(name, args):
+            return name in ("add", "sub", "max", "floordiv") and all(map(_is_modest, args))
+        case Const(value):
+            return abs(value) <= _MODEST
+    return isinstance(extent, Var) and extent.role == "launch" and extent.limits[0] == 0
 
 
 def _natural(extent: Expr) -> Expr:

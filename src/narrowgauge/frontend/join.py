@@ -18,6 +18,7 @@ from .numbers import common_type, convert, parts
 from .values import Axis, Choice, Complex, Maybe, Record, Value, View, describe
 
 State = dict[str, Value]
+_MAX_CHOICES = 32
 ABSENT = object()  # the value, and the form, of a name that a path has not assigned
 
 
@@ -85,7 +86,9 @@ def _unify(b: Builder, name: str, form: Any, value: Value) -> Any:
         case _Views((view,), movable), View() if _skeleton(view) == _skeleton(value):
             return _Views((view,), movable or view != value)
         case _Views(views, False), View() | Choice():
-            return _Views(tuple(dict.fromkeys(views + _form(value).views)))
+            if len(views := tuple(dict.fromkeys(views + _form(value).views))) > _MAX_CHOICES:
+                b.reject(f"`{name}` may be too many different arrays; copy into one, with `[:] =`")
+            return _Views(views)
     if form is value or (isinstance(form, str) and form == value):
         return form
     what = "the result" if name.startswith("$") else f"`{name}`"

@@ -83,7 +83,7 @@ class Function(Expressions):
         self.block(self.body)
         result = self.variables.get(_RESULT)
         if isinstance(result, Maybe):
-            if result.value is not None:
+            if result.value is not None and not always_jumps(self.body):
                 b.check(result.assigned, TypeError, "the function ended without returning a value")
             result = result.value
         b.in_prelude = outer
@@ -145,8 +145,8 @@ class Function(Expressions):
 
         self.variables = join.branch(self.b, condition, partial(path, then), partial(path, orelse))
 
-    def homes(self) -> Homes:
-        return Homes(self.b, self.variables, {*islice(self.b.shapes, self.shared, None)})
+    def homes(self, is_loop: bool = False) -> Homes:
+        return Homes(self.b, self.variables, {*islice(self.b.shapes, self.shared, None)}, is_loop)
 
     def statement(self, stmt: ast.stmt, translate: Step, needed: Names) -> None:
         """Translates `stmt`, once for each array that a variable in it may hold."""
@@ -310,7 +310,7 @@ class Function(Expressions):
         returns = any(isinstance(node, ast.Return) for node in inside)
         assigned, needed = names([stmt], ast.Store), self.liveness.around[stmt]
         flags = [_RETURNED, _RESULT] * returns + [_LEAVING] * bool(stmt.orelse)
-        before, homes, carried = self.variables, self.homes(), sorted(assigned & needed) + flags
+        before, homes, carried = self.variables, self.homes(True), sorted(assigned & needed) + flags
 
         def ended(until: Expr) -> tuple[State, Expr]:
             return homes.leaving({n: v for n, v in self.variables.items() if n in carried}), until
