@@ -70,7 +70,7 @@ def test_too_many_results():
 
 def test_an_endless_chain_of_operations():
     steps = "    h = (h ^ h >> 3) * 77 & 0xFFFF\n" * 4000
-    with pytest.raises(ng.CompileError, match="too large"):
+    with pytest.raises(ng.CompileError, match="write it as a loop"):
         ng.kernel(define(f"def f(h):\n{steps}    return h\n"))(5)
 
 

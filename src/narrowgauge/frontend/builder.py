@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 from ..ir.expr import TRUE, Const, Expr, Op, Var, between
 from ..ir.results import MAX_VALUES
-from ..ir.stmt import Buffer, Check, Fault, Site, Stmt
+from ..ir.stmt import Alloc, Buffer, Check, Fault, Site, Stmt
 from ..ir.types import Type, word_limits
+from .limits import ARRAY_STEPS, MAX_NESTING, MAX_STEPS, TOO_DEEP, TOO_LARGE
 from .source import Place, Watch, rejection
 from .values import Value
 
@@ -29,6 +30,7 @@ class Builder:
         self.notes = notes
         self.draft = Draft(set())
         self.places: list[Place] = []  # the user's calls, outermost first
+        self._steps = self._nesting = 0
         self.depth = 0  # of inlined calls
         self.in_prelude = False
         self.faults: list[Fault] = []
@@ -50,17 +52,27 @@ class Builder:
     def reject(self, message: str) -> NoReturn:
         raise rejection(message, self.places)
 
+    def count_steps(self, count: int = 1) -> None:
+        self._steps += count
+        if self._steps > MAX_STEPS:
+            self.reject(TOO_LARGE)
+
     def emit(self, stmt: Stmt) -> None:
+        self.count_steps(ARRAY_STEPS if isinstance(stmt, Alloc) else 1)
         self.draft.stmts.append(stmt)
 
     @contextmanager
     def writing(self, draft: Draft | None = None) -> Iterator[Draft]:
         """Sends statements to an inner block."""
+        if self._nesting == MAX_NESTING:
+            self.reject(TOO_DEEP)
+        self._nesting += 1
         outer, self.draft = self.draft, draft or Draft(set(self.draft.checked))
         try:
             yield self.draft
         finally:
             self.draft = outer
+            self._nesting -= 1
 
     def variable(self, name: str, type: Type, role: str = "data") -> Var:
         return Var(name, type, role, word_limits(self.word))

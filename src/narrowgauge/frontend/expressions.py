@@ -66,6 +66,7 @@ class Expressions:
 
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
+        self.b.count_steps()
         if self.is_prelude:
             yield
             return

@@ -33,6 +33,8 @@ class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.needed: dict[ast.stmt, Names] = {}
         self.around: dict[ast.stmt, Names] = {}
+        self._exposed: dict[ast.stmt, Names] = {}
+        self._jumps: dict[ast.stmt, bool] = {}
         self._reads: dict[ast.AST, Names] = {}
         nested = (ast.FunctionDef, ast.Lambda)
         inner = [node for stmt in body for node in ast.walk(stmt) if isinstance(node, nested)]
@@ -44,11 +46,17 @@ class Liveness:
             self._reads[node] = names([node], ast.Load)
         return self._reads[node]
 
+    def _may_jump(self, stmt: ast.stmt) -> bool:
+        if stmt not in self._jumps:
+            inner = (s for s in ast.iter_child_nodes(stmt) if isinstance(s, ast.stmt))
+            is_jump = isinstance(stmt, ast.Break | ast.Continue)
+            self._jumps[stmt] = is_jump or any(map(self._may_jump, inner))
+        return self._jumps[stmt]
+
     def _block(self, body: Sequence[ast.stmt], live: Names, broken: Names, again: Names) -> Names:
         """What is live before `body`, given what is after it, a `break` and a `continue`."""
         outer = self._held
-        jumps = any(isinstance(n, ast.Break | ast.Continue) for s in body for n in ast.walk(s))
-        self._held = outer | broken | again if jumps else outer
+        self._held = outer | broken | again if any(map(self._may_jump, body)) else outer
         for stmt in reversed(body):
             self.needed[stmt] = live | self._held
             match stmt:
@@ -76,7 +84,11 @@ class Liveness:
             targets, entry = names([loop.target], ast.Store), self.reads(loop.iter)
         else:
             targets, entry, head = _NONE, _NONE, head | self.reads(loop.test)
-        head |= self._block(loop.body, head, after, head) - targets
-        self._block(loop.body, head, after, head)
+        # What an iteration reads before it writes is the same whatever follows the loop.
+        if loop not in self._exposed:
+            self._exposed[loop] = self._block(loop.body, _NONE, _NONE, _NONE) - targets
+        head |= self._exposed[loop]
+        if (left := self._block(loop.body, head, after, head) - targets) - head:
+            self._block(loop.body, head := head | left, after, head)
         self.around[loop] = head | after | self._held
         return head | entry
