@@ -16,7 +16,7 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import reduce
 
-from ..ir.expr import FALSE, TRUE, Const, Expr, Op, Var, by_serial, is_launch, minimum
+from ..ir.expr import FALSE, TRUE, Const, Expr, Op, Var, by_serial, is_index, is_launch, minimum
 from ..ir.stmt import Check, Loop, Stmt
 from ..ir.types import BOOL
 from .interval import ANYTHING, Interval, inside, meet, multiply, transfer
@@ -25,6 +25,7 @@ from .poly import Poly
 
 _FUEL = 150  # eliminations per question; past that, constant intervals answer
 _CANDIDATES = 2
+_DEEP = 12  # a deeper chain of choices among data has too many cases to take apart
 _SMALL = 1 << 12  # a constant bound this tight is not worth improving on
 
 
@@ -315,6 +316,8 @@ class Facts:
             for bound in self._own_bounds(atom, sign):
                 yield from replaced(bound)
         match atom:
+            case Op("select") if sign and atom.depth > _DEEP and not is_index(atom):
+                return
             case Op("min" | "max" as name, (a, b)) if sign != (1 if name == "max" else -1):
                 yield from self._worse(replaced(a), replaced(b))
             case Op("select", (condition, a, b)) if condition.free & (_bare(a) | _bare(b)):

@@ -25,6 +25,7 @@ from .poly import Poly
 from .prune import prune
 from .rewrite import rewrite
 
+_LONG_CHAIN = 16
 _UNROLL_TRIPS = 9
 _UNROLL_STATEMENTS = 160
 
@@ -148,7 +149,10 @@ class _Scope:
         kept = []
         for var, a, b in zip(stmt.results, then.results, orelse.results, strict=True):
             merged = select(condition, a, b)
-            if not hidden & merged.free and merged.lanes == var.lanes:
+            # Each later branch that stays would compute a long chain of choices over again.
+            is_long = merged.depth > _LONG_CHAIN and a is not b and not is_index(merged)
+            is_long = is_long and bool(then.stmts or orelse.stmts)
+            if not hidden & merged.free and merged.lanes == var.lanes and not is_long:
                 self.values[var] = rewrite(merged, self.facts)  # needs nothing from inside
                 continue
             limits = (
