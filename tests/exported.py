@@ -6,10 +6,10 @@ Run as a script, it compares exported random kernels with CPython: give a first 
 import builtins
 import ctypes
 import itertools
+import random
 import re
 import subprocess
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -115,22 +115,46 @@ def _value(result):
     return array
 
 
-def as_needed(function, processor=None, **options):
-    """Stands in for `ng.kernel`, and exports once for each signature that it meets."""
-    kernel, made = ng.kernel(function, **options), {}
+def somehow(rng, value):
+    """A spec that admits the value, with each of its numbers fixed, bounded or free."""
+
+    def size(n, least):
+        bounded = ng.dim(min=max(n - rng.choice([0, 9]), least), max=n + rng.choice([0, 1, 999]))
+        return rng.choice([n, None, bounded, ng.dim(typical=n)])
+
+    if not isinstance(value, np.ndarray):
+        return size(value, value) or 0 if type(value) is int and abs(value) < 2**62 else value
+    strides = [size(stride // value.itemsize, -(2**62)) for stride in value.strides]
+    is_plain = value.flags.c_contiguous and rng.random() < 0.8
+    return ng.spec([size(n, 0) for n in value.shape], value.dtype, None if is_plain else strides)
+
+
+def as_needed(kernel, seed):
+    """Stands in for a kernel, and exports it when it meets arguments that need other specs."""
+    rng, made = random.Random(seed), {}
+    processor = rng.choice(["x86-64", "native"])
 
     def call(*args):
-        key = tuple(free(arg) if isinstance(arg, np.ndarray) else type(arg) for arg in args)
+        specs = [somehow(rng, arg) if seed % 2 else free(arg) for arg in args]
+        key = tuple(type(spec) if isinstance(spec, int) else spec for spec in specs)
         if key not in made:
-            made[key] = InC(kernel, *map(free, args), processor=processor)
-        return made[key](*args) or ()  # C cannot tell an empty tuple from None
+            made[key] = InC(kernel, *specs, processor=processor)
+        return made[key](*args)
 
     return call
 
 
 def check(seed):
-    making = partial(as_needed, processor=["x86-64", "native"][seed % 2])
-    return random_kernels.check(seed, targets=[ng.target.find_target("cpu")], making=making)
+    def making(function, **options):
+        call = as_needed(ng.kernel(function, **options), seed)
+        return lambda *args: call(*args) or ()  # C cannot tell an empty tuple from None
+
+    cpu = ng.target.find_target("cpu")
+    try:
+        return random_kernels.check(seed, 2 if seed % 2 else 5, [cpu], making=making)
+    except TypeError as error:
+        assert "a tuple of the same shape" in str(error)  # it returns a number or a tuple
+        return []
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ def main() -> int:
         if not name.startswith("_"):
             command = importlib.import_module(f"{commands.__name__}.{name}")
             own = choices.add_parser(name, help=command.__doc__, description=command.__doc__)
-            own.set_defaults(run=command.run)
+            own.set_defaults(run=command.run, parse=own.parse_args)
             command.declare(own)
-    arguments = parser.parse_args()
+    chosen, _ = parser.parse_known_args()
+    arguments = chosen.parse(sys.argv[2:])
     return arguments.run(arguments)
 
 

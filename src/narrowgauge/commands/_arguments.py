@@ -41,6 +41,7 @@ def declare_call(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kernel", help="as file.py:name or module:name; a plain function will do")
     parser.add_argument("arguments", nargs="*", metavar="ARGUMENT", help=_FORMS)
     parser.add_argument("--target", choices=targets(), help="if not the kernel's own")
+    parser.set_defaults(parse=parser.parse_intermixed_args)  # options may come before ARGUMENTs
 
 
 def read_call(arguments: argparse.Namespace) -> tuple[Kernel, list[Any], dict[str, Any]]:

@@ -18,6 +18,8 @@ from ..runtime.variants import written_arguments
 from ..schedule.specialise import with_inputs
 from ..target import Target
 
+_CONSTANT_BYTES = 1 << 25  # the most in one global array
+
 
 class Parameter(NamedTuple):
     """A parameter in C, and the program's input that it becomes."""
@@ -84,10 +86,11 @@ def read_specs(
     for name, kind, value, is_written in rows:
         var = next(inputs)
         if isinstance(value, np.ndarray):
-            if is_written:
+            if is_written or value.nbytes > _CONSTANT_BYTES:
+                problem = "is written to" if is_written else f"is past {_CONSTANT_BYTES >> 20} MiB"
                 raise TypeError(
-                    f"the kernel writes to the global array `{name}`, which C could not see; "
-                    "make it an argument"
+                    f"the global array `{name}` {problem}, so it cannot be a constant in the "
+                    "object; make it an argument"
                 )
             assert isinstance(kind, ArrayKind)
             constants[var], packed = value.tobytes(), Spec(value.shape, kind.dtype)
