@@ -47,8 +47,9 @@ class Interpreter(Library):
         return each(self.kept, value) if isinstance(value, tuple) else value
 
     def binary(self, name: str, x: Any, y: Any, text: str) -> Any:
-        if isinstance(x, tuple) or isinstance(y, tuple):  # a named one may define the operator
-            special = OPERATORS.get(name, len).__name__.strip("_")
+        # A named tuple may define the operator.
+        if (isinstance(x, tuple) or isinstance(y, tuple)) and name in OPERATORS:
+            special = OPERATORS[name].__name__.strip("_")
             for method, owner, other in (f"__{special}__", x, y), (f"__r{special}__", y, x):
                 if isinstance(owner, tuple) and _is_users(found := getattr(owner, method, None)):
                     return self.callee(found, text)(other)
