@@ -114,6 +114,7 @@ def raised(data):
         (carried, LARGE, OverflowError),
         (branched, LARGE, OverflowError),
         (lambda x: x[0] * x[1] - x[0] * x[1] * 1 < 0, LARGE, OverflowError),
+        (lambda x: x[0] * x[1], LARGE, OverflowError),
         (lambda x: np.int32(x[0]), LARGE, OverflowError),
         (lambda x: int(x[0] * 1e9), LARGE, OverflowError),
         (declared, BYTES, OverflowError),
@@ -175,6 +176,11 @@ def test_nothing_is_compiled(interpreted, monkeypatch, capsys):
     monkeypatch.setattr(pipeline, "observers", [lambda *_: pytest.fail("it was compiled")])
     assert chatty(x := BYTES.copy()) is x
     assert capsys.readouterr().out == "[200 100   7] 400\n"
+
+
+def test_a_returned_array_that_does_not_fit_names_its_line(interpreted):
+    with pytest.raises(OverflowError, match=r"test_interpreter.py:\d+: in <lambda>"):
+        ng.kernel(lambda x: x * 4)(LARGE)
 
 
 def test_a_traceback_ends_in_the_kernel(interpreted):

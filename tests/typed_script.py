@@ -38,7 +38,7 @@ b = te.compute((1,), lambda i: te.sum(te.minimum(ops.relu(a)[k], 5), axis=k), na
 te.kernel([a, b])(x, out := np.empty(1, np.int32))
 
 ng.set_interpreted(True)
-assert (square(2**31), out[0]) == (2**62, 15)
+assert (square(2**31), int(out[0])) == (2**62, 15)
 
 
 def uses_blas(v: NDArray[np.float32]) -> float:

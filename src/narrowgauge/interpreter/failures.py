@@ -27,12 +27,12 @@ def locate(error: Exception) -> None:
         steps.append(step)
         step = step.tb_next
     theirs = [step for step in steps if not _is_ours(step.tb_frame)]
-    if not theirs or not rewritten_from(theirs[-1].tb_frame.f_code):
-        return  # it is not the kernel's: a debugger may have been told to quit
-    for step, following in zip(theirs, [*theirs[1:], None], strict=True):
-        step.tb_next = following
-    error.__traceback__ = theirs[0]
-    site = vars(error).pop("site", None) or site_of(theirs[-1].tb_frame, theirs[-1].tb_lineno)
+    site = vars(error).pop("site", None)
+    if theirs and rewritten_from(theirs[-1].tb_frame.f_code):  # not if a debugger was told to quit
+        for step, following in zip(theirs, [*theirs[1:], None], strict=True):
+            step.tb_next = following
+        error.__traceback__ = theirs[0]
+        site = site or site_of(theirs[-1].tb_frame, theirs[-1].tb_lineno)
     if site and len(error.args) <= 1:
         message = str(error.args[0]) if error.args else type(error).__name__
         error.args = exception(Fault(0, Exception, (message,), site), b"").args

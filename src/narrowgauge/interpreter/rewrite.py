@@ -158,7 +158,7 @@ class _Rewriter(ast.NodeTransformer):
         own = names([node], ast.Store) - {getattr(node, "name", "")}
         inner.locals = self.locals | own | {name for name, _ in annotated}
         if isinstance(node, ast.Lambda):
-            node.body = inner.visit(node.body)
+            node.body = _ask("kept", node.body, inner.visit(node.body))
             return node
         inner.declared = {name: annotation for name, annotation in annotated if annotation}
         inner.liveness = Liveness(node.body)
@@ -192,6 +192,10 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not all(isinstance(target, ast.Subscript) for target in node.targets):
             node.value = _ask("kept", node, node.value)
+        return node
+
+    def visit_Return(self, node: ast.Return) -> ast.stmt:
+        node.value = node.value and _ask("kept", node, self.visit(node.value))
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
