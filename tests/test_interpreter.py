@@ -178,9 +178,10 @@ def test_nothing_is_compiled(interpreted, monkeypatch, capsys):
     assert capsys.readouterr().out == "[200 100   7] 400\n"
 
 
-def test_a_returned_array_that_does_not_fit_names_its_line(interpreted):
+@pytest.mark.parametrize("function", [lambda x: x * 4, lambda x: np.full(2, x[0], np.int8)])
+def test_an_array_that_does_not_fit_names_its_line(function, interpreted):
     with pytest.raises(OverflowError, match=r"test_interpreter.py:\d+: in <lambda>"):
-        ng.kernel(lambda x: x * 4)(LARGE)
+        ng.kernel(function)(LARGE)
 
 
 def test_a_traceback_ends_in_the_kernel(interpreted):

@@ -39,4 +39,5 @@ def locate(error: Exception) -> None:
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return frame.f_globals.get("__package__") == __package__
+    """Whether it does the work of one of the kernel's operations."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("narrowgauge", "numpy")
