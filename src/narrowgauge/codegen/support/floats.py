@@ -67,8 +67,9 @@ def _rounded(form: Form, digits: Bits, exponent: Bits) -> Bits:
     quarters = _shifted_out(digits, unit - exponent - 2)
     kept = quarters + 1 + (quarters >> 2 & 1) >> 2  # ties go to even
     # The leading digit adds one to the exponent's field, and so does a carry out of it.
-    field = (unit - form.least).at_most((form.infinity >> form.fraction) - 1)
-    return choose(is_zero, 0, ((field << form.fraction) + kept).at_most(form.infinity))
+    field = unit - form.least
+    overflows = field > (form.infinity >> form.fraction) - 2
+    return choose(is_zero, 0, choose(overflows, form.infinity, (field << form.fraction) + kept))
 
 
 def _result(
