@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from ..errors import TargetError, needs
 from ..target import Target
-from .hvx import without_selections_of_masks
+from .repairs import repaired
 
 LIBDEVICE, OCML = "__nv_", "__ocml_"  # the prefixes of NVIDIA's and AMD's math functions
 
@@ -90,7 +90,7 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     passes = llvm.create_pass_builder(machine(target, effort), tuning)
     passes.getModulePassManager().run(module, passes)
     if target.simd and target.simd.hvx:
-        return llvm.parse_assembly(without_selections_of_masks(str(module)))
+        return llvm.parse_assembly(repaired(str(module)))
     return module
 
 
