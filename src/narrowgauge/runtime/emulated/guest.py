@@ -1,5 +1,6 @@
 """One process under qemu, and the memory that it shares with this one."""
 
+import fcntl
 import mmap
 import os
 import signal
@@ -103,14 +104,17 @@ class Guest:
         self._result()
 
 
+def _file(name: str) -> IO[bytes]:
+    """A file in memory. Its number is never that of a standard stream, even of a closed one."""
+    with open(os.memfd_create(name), "rb") as first:
+        return open(fcntl.fcntl(first, fcntl.F_DUPFD_CLOEXEC, 3), "r+b", buffering=0)
+
+
 @contextmanager
 def started(target: Target, executable: bytes) -> Iterator[Guest]:
     """It is killed on the way out, so Ctrl-C ends a kernel at once."""
     with ExitStack() as stack:
-        program, memory, log = (
-            stack.enter_context(open(os.memfd_create(name), "r+b", buffering=0))
-            for name in ("program", "memory", "log")
-        )
+        program, memory, log = map(stack.enter_context, map(_file, ("program", "memory", "log")))
         program.write(executable)
         process = subprocess.Popen(
             [emulator(target), f"/proc/self/fd/{program.fileno()}"],
