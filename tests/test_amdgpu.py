@@ -11,7 +11,7 @@ import random_kernels
 from cases import CASES
 from emulator import Emulator
 from machines import AMDGPU, emulated, varied
-from test_gpu import same_as_the_cpu
+from test_parity import same_as_the_cpu
 from test_ptx import large_arguments
 
 import narrowgauge as ng

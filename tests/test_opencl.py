@@ -11,7 +11,7 @@ from cases import CASES
 from core_kernels import add, embedding, softmax
 from machines import varied
 from reference import agrees, assert_same, define
-from test_gpu import same_as_the_cpu
+from test_parity import same_as_the_cpu
 
 import narrowgauge as ng
 from narrowgauge.runtime.devices import DRIVERS, Where, opencl

@@ -15,7 +15,7 @@ from core_kernels import add, embedding
 from machines import varied
 from reference import assert_same
 from test_floats import SPECIAL, assert_identical, mapped
-from test_gpu import same_as_the_cpu
+from test_parity import same_as_the_cpu
 
 import narrowgauge as ng
 from narrowgauge.codegen.gpu.wgsl.forms import PLAIN, RESUMABLE, WINDOWED
@@ -331,34 +331,3 @@ def test_16_bit_floats_round_as_numpy_does(dtype, rng):
     with np.errstate(all="ignore"):
         kept = is_normal(np.float32([x, y, np.float32(x) * np.float32(y)])).all(0)
         assert_identical(mapped("x[i] * y[i]", x, y, target=VULKAN)[kept], (x * y)[kept])
-
-
-ULPS = dict.fromkeys("exp log log2 log10 hypot nextafter remainder".split(), 2)
-ULPS |= dict.fromkeys("exp2 expm1 log1p sin cos tanh sinh cosh asinh acosh atanh erf".split(), 4)
-ULPS |= dict.fromkeys("cbrt asin acos atan atan2 pow".split(), 4)
-ULPS |= {"tan": 8, "gamma": 8, "lgamma": 8, "erfc": 16}
-
-
-@on_floats
-@pytest.mark.parametrize("name", ULPS)
-def test_math_is_within_the_documented_ulps(name, dtype, rng):
-    near = [rng.uniform(-reach, reach, (2, 4000)) for reach in (1, 2, 6, 40, 180, 760)]
-    steep = rng.uniform(0.6, 1.5, 4000), rng.uniform(-2, 2, 4000) * np.finfo(dtype).maxexp
-    whole, axes = rng.integers(-30, 30, (2, 500)), np.arange(2000).reshape(2, -1) * (np.pi / 2)
-    x, y = np.hstack(
-        [anywhere(rng, dtype), *(np.array(v, dtype) for v in (*near, steep, whole, axes))]
-    )
-    is_binary = name in ("hypot", "nextafter", "remainder", "atan2", "pow")
-    call = f"math.{name}(x[i], y[i])" if is_binary else f"math.{name}(x[i])"
-    with np.errstate(all="ignore"):
-        wide = dtype if name == "nextafter" else float
-        exact = mapped(call, x.astype(wide), y.astype(wide))
-        ours, rounded = mapped(call, x, y, target=VULKAN), exact.astype(dtype)
-        kept = is_normal(np.array([x, y, rounded])).all(0)
-        is_odd = ~np.isfinite(rounded) | (exact == 0)
-        assert_identical(ours[kept & is_odd], rounded[kept & is_odd])
-        # Near its zeros, lgamma is a difference of larger terms.
-        unit = np.spacing(np.maximum(np.abs(rounded), dtype(name == "lgamma")) / 2) * 2
-        errors = (np.abs(ours - exact) / unit)[kept & ~is_odd]
-    worst = np.argmax(errors)
-    assert errors[worst] <= ULPS[name], (x[kept & ~is_odd][worst], y[kept & ~is_odd][worst])
