@@ -521,7 +521,7 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     )
     assert capsys.readouterr().out == "ng_first is in first.o and first.h\n"
     header = (tmp_path / "first.h").read_text()
-    assert "hexagonv73" in header and "int64_t at_, /* from 0 to 4 */" in header
+    assert "hexagonv73" in header and "int64_t at_, /* at least 0 and at most 4 */" in header
     for words, message in (
         (["mine.py"], "as file.py:name"),
         (["yours.py:first"], "there is no file"),

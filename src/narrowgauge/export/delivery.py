@@ -65,9 +65,9 @@ class Delivery:
                 return status.value.is_(0) & self.outcome[abi.RETURNED].is_(number + 1)
 
             for output in outputs:
-                if output.rank is None and output.type.is_int:
+                if isinstance(part := output.parts[number], Number) and output.type.is_int:
                     with c.when(is_reached()):
-                        self._check(output, output.parts[number].at, status, faults)
+                        self._check(output, part.at, status, faults)
             for output, place in zip(outputs, places, strict=True):
                 part = output.parts[number]
                 with c.when(is_reached() & place.is_not(0)):
@@ -107,7 +107,7 @@ class Delivery:
 
     def _view(self, view: View, place: Word) -> None:
         """Fills in `data` and `memory`, and then the arrays `shape` and `strides`."""
-        buffer, rank = view.buffer, view.owner_rank
+        buffer, rank = view.owner.buffer, len(view.origin)
         memory: Value = 0
         strides: Sequence[Value]
         if isinstance(view.owner, Alloc):
@@ -123,13 +123,12 @@ class Delivery:
             data, *strides = (
                 Word(self.c.f, guards.value(e)[0]) for e in (view.owner.address, *known)
             )
-        numbers = [self._value(view.at + k)[0] for k in range(rank + 2 * len(view.along))]
-        for origin, stride in zip(numbers[:rank], strides, strict=False):
-            data += origin * stride * buffer.dtype.size
+        for at, stride in zip(view.origin, strides, strict=False):
+            data += self._value(at)[0] * stride * buffer.dtype.size
         pointer = self.address_bits // 8
         put(place, self.address_bits, data)
         put(place + pointer, self.address_bits, memory)
         shape = place + 2 * pointer
-        for axis, along in enumerate(view.along):
-            step, extent = numbers[rank + 2 * axis : rank + 2 * axis + 2]
-            shape[axis], shape[len(view.along) + axis] = extent, step * strides[along]
+        for axis, (along, step, extent) in enumerate(view.axes):
+            shape[axis] = self._value(extent)[0]
+            shape[len(view.axes) + axis] = self._value(step)[0] * strides[along]

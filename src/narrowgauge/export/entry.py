@@ -141,6 +141,6 @@ class _Entry:
 
 
 def _llvm_type(parameter: Parameter) -> str:
-    if parameter.spec:
+    if parameter.is_array:
         return "ptr"
     return "i8" if parameter.type == BOOL else model(passed_as(parameter.type)).scalar

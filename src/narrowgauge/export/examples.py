@@ -41,8 +41,8 @@ class Examples:
             for var, dense in zip(b.strides, row_major(b.shape or ()), strict=True)
             if isinstance(var, Var) and var not in self.extents
         }
-        self.alike = [self._alike(1 << bits, is_typical=True) for bits in range(10, 3, -1)]
-        launch = Launch(target, dict(self.alike[0]))
+        self.candidates = [self._alike(1 << bits, is_typical=True) for bits in range(10, 3, -1)]
+        launch = Launch(target, dict(self.candidates[0]))
         body = simplify(call.program.body, Facts(launch.trial(guarded=False)))
         settle_layout(call.program, launch)  # a fixed stride limits the extents within it
         self.conditions = [
@@ -54,8 +54,8 @@ class Examples:
         self.followers = self.extents.difference(*(trips.free for trips in counted))
 
     def typical(self) -> Values:
-        fitting = (values for values in self.alike if self._most(values) <= _ORDINARY)
-        return self._tight(next(fitting, self.alike[-1]))
+        fitting = (values for values in self.candidates if self._most(values) <= _ORDINARY)
+        return self._tight(next(fitting, self.candidates[-1]))
 
     def small(self) -> Values:
         return self._unaligned(self._tight(self._alike(_SMALL)))

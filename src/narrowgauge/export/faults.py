@@ -9,9 +9,9 @@ from ..ir.types import INT64
 from ..runtime.outcome import exception
 from ..schedule.layout import span
 from ..target import Target
-from .parameters import Call, nearest
+from .parameters import Call, bounds, nearest
 
-_LOWEST, _HIGHEST = INT64.limits
+_HIGHEST = INT64.limits[1]
 
 
 class Faults:
@@ -31,12 +31,10 @@ class Faults:
 
     def _of_dims(self) -> Iterator[Check]:
         for var in self._call.dims:
-            low, high = var.limits
-            limits = [f"at least {low}"] * (low > _LOWEST) + [f"at most {high}"] * (high < _HIGHEST)
-            if limits:
-                message = f"`{var.name}` is ", f", but must be {' and '.join(limits)}"
+            if bounds(var):
+                message = f"`{var.name}` is ", f", but must be {bounds(var)}"
                 fault = self.new(ValueError, *message, about=self._call.axes.get(var, ("", -1)))
-                yield Check(between(low, var, high), fault, (var,))
+                yield Check(between(var.limits[0], var, var.limits[1]), fault, (var,))
 
     def _of_array(self, array: Array) -> Iterator[Check]:
         name, item, shape = array.buffer.name, array.buffer.dtype.size, array.buffer.shape or ()

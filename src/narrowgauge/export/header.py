@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from ..codegen import abi
 from ..frontend import Definition, PythonLoops
 from ..ir.printer import show
-from ..ir.types import INT64
 from .entry import Function
-from .parameters import Call, Parameter
+from .parameters import Call, Parameter, bounds
 from .reports import CODES, MESSAGE_BYTES, NO_RESULT, STRINGS
 from .results import Output
 from .spelling import comment, element_type, parameter_names, passed_as
@@ -36,20 +35,11 @@ typedef struct narrowgauge_report {{
 
 def header(function: Function, definition: Definition) -> str:
     call, outputs = function.call, function.outputs
-    own = [*(p.name for p in call.parameters), *(o.name for o in outputs), "report"]
-    names = parameter_names(own)
+    names = parameter_names(
+        [*(p.name for p in call.parameters), *(o.name for o in outputs), "report"]
+    )
     tags = [f"struct {function.name}_{name[:-1]}" for name in names[len(call.parameters) : -1]]
-    types = [*map(_input_type, call.parameters), *map(_output_type, outputs, tags)]
-    types.append("narrowgauge_report *")
-    remarks = [
-        *(_about(call, p) for p in call.parameters),
-        *["written, unless null"] * len(outputs),
-    ]
-    remarks.append("written, unless null")
-    ends = [","] * (len(names) - 1) + [");"]
-    rows = zip(types, names, ends, remarks, strict=True)
-    lines = (f"    {t}{name}{end}" + f" {comment(r)}" * bool(r) for t, name, end, r in rows)
-    prototype = "\n".join([f"int {function.name}(", *lines])
+    prototype = "\n".join([f"int {function.name}(", *_parameters(function, names, tags)])
     # Should two kernels have one name, the compiler then sees both, and says so.
     guard = f"NARROWGAUGE_{function.name}_{zlib.crc32(prototype.encode()):08X}"
     target = function.target
@@ -68,8 +58,18 @@ def header(function: Function, definition: Definition) -> str:
     return "\n\n".join(parts)
 
 
+def _parameters(function: Function, names: list[str], tags: list[str]) -> Iterator[str]:
+    call = function.call
+    rows = [(_input_type(parameter), _about(call, parameter)) for parameter in call.parameters]
+    places = [*map(_output_type, function.outputs, tags), "narrowgauge_report *"]
+    rows += ((type, "written, unless null") for type in places)
+    for name, (type, remark) in zip(names, rows, strict=True):
+        line = f"    {type}{name}" + (");" if name == names[-1] else ",")
+        yield f"{line} {comment(remark)}" if remark else line
+
+
 def _input_type(parameter: Parameter) -> str:
-    if not parameter.spec:
+    if not parameter.is_array:
         return element_type(passed_as(parameter.type)) + " "
     return "const " * (not parameter.is_written) + element_type(parameter.type) + " *"
 
@@ -79,18 +79,12 @@ def _output_type(output: Output, tag: str) -> str:
 
 
 def _about(call: Call, parameter: Parameter) -> str:
-    if parameter.spec:
-        array = next(a for a in call.program.arrays if a.address is parameter.var)
-        shape, strides = (
-            ", ".join(map(show, x or ())) for x in (array.buffer.shape, array.buffer.strides)
-        )
-        return f"{parameter.type}[{shape}]" + f", strides [{strides}]" * (not array.contiguous)
-    if parameter.var not in call.dims or parameter.var.limits == INT64.limits:
-        return ""
-    low, high = parameter.var.limits
-    if high == INT64.limits[1]:
-        return f"at least {low}"
-    return f"at most {high}" if low == INT64.limits[0] else f"from {low} to {high}"
+    if not parameter.is_array:
+        return bounds(parameter.var) if parameter.var in call.dims else ""
+    array = next(array for array in call.program.arrays if array.address is parameter.var)
+    shape, strides = map(show, array.buffer.shape or ()), map(show, array.buffer.strides)
+    text = f"{parameter.type}[{', '.join(shape)}]"
+    return text if array.contiguous else f"{text}, strides [{', '.join(strides)}]"
 
 
 def _structure(output: Output, tag: str) -> str:
@@ -112,7 +106,7 @@ def _description(function: Function, definition: Definition) -> Iterator[str]:
 
 
 def _variants(function: Function) -> Iterator[str]:
-    yield "A call runs the first variant whose conditions hold. All give the same results."
+    yield "A call runs the first variant whose conditions hold."
     for variant in function.variants:
         wording, program = variant.compiled.launch.wording, variant.program
         yield from ("", f"{variant.name}:")

@@ -27,7 +27,7 @@ class Parameter(NamedTuple):
     name: str
     var: Var
     type: Type  # of an array's elements
-    spec: Spec | None = None  # if it is an array
+    is_array: bool = False
     is_written: bool = False
 
 
@@ -76,7 +76,7 @@ class _Specs(Leaves):
 def read_specs(
     definition: Definition, target: Target, specs: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Call:
-    leaves, arguments = _Specs(), _bound(definition, specs, keywords)
+    leaves, arguments = _Specs(), _arguments(definition, specs, keywords)
     kinds = {name: leaves.add(name, value) for name, value in arguments.items()}
     source = definition.translate(kinds, target.word, False)
     sizes, inputs = _Sizes(leaves.values), iter(source.program.inputs)
@@ -97,7 +97,7 @@ def read_specs(
             strides = tuple(stride * kind.dtype.size // kind.unit for stride in packed.strides)
             sizes.describe(name, replace(packed, steps=strides), inputs)
         elif isinstance(value, Spec):
-            parameters.append(Parameter(name, var, value.dtype, value, is_written))
+            parameters.append(Parameter(name, var, value.dtype, True, is_written))
             sizes.describe(name, value, inputs)
         elif isinstance(value, Dim):
             own = sizes.variable(var, value)
@@ -117,7 +117,13 @@ def nearest(var: Var, value: int) -> int:
     return min(max(value, var.limits[0]), var.limits[1])
 
 
-def _bound(
+def bounds(var: Var) -> str:
+    """In words, those that say more than that it is an int64."""
+    ends = zip(("at least", "at most"), var.limits, INT64.limits, strict=True)
+    return " and ".join(f"{words} {end}" for words, end, widest in ends if end != widest)
+
+
+def _arguments(
     definition: Definition, specs: Sequence[Any], keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
     if isinstance(definition, _Declared) and not specs and not keywords:

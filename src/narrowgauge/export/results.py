@@ -1,11 +1,12 @@
 """A kernel's results as parameters in C."""
 
 from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from typing import NamedTuple
 
 from ..ir.expr import Const, Expr, Op
 from ..ir.results import ArrayResult, ComplexResult, Result
-from ..ir.stmt import Alloc, Array, Buffer, Return
+from ..ir.stmt import Alloc, Array, Return
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Type
 from ..ir.walk import find, written_regions
 from .parameters import Call
@@ -19,17 +20,11 @@ class Number(NamedTuple):
 
 
 class View(NamedTuple):
-    at: int
+    """Its numbers are given by their places among the values of the `Return`."""
+
     owner: Array | Alloc
-    along: tuple[int, ...]
-
-    @property
-    def buffer(self) -> Buffer:
-        return self.owner.buffer
-
-    @property
-    def owner_rank(self) -> int:
-        return len(self.owner.shape if isinstance(self.owner, Alloc) else self.buffer.strides)
+    origin: tuple[int, ...]
+    axes: tuple[tuple[int, int, int], ...]  # the owner's axis, and then a step and an extent
 
 
 class Output(NamedTuple):
@@ -43,7 +38,7 @@ class Output(NamedTuple):
 
 
 def results_of(call: Call, variants: Sequence[Variant]) -> list[Output]:
-    forms = [dict(_parts(call, form, "result", [0])) for form in call.translation.results]
+    forms = [dict(_parts(call, form, "result", count())) for form in call.translation.results]
     if any(form.keys() != forms[0].keys() for form in forms):
         raise TypeError("C needs each `return` of a kernel to give a tuple of the same shape")
     exact = next(variant for variant in variants if not variant.program.hopeful)
@@ -57,25 +52,28 @@ def returned_allocations(call: Call) -> list[Alloc]:
 
 
 def _parts(
-    call: Call, form: Result, name: str, cursor: list[int]
+    call: Call, form: Result, name: str, places: Iterator[int]
 ) -> Iterator[tuple[str, Number | View]]:
     if isinstance(form, Type):
-        yield name, Number(cursor[0], form)
-        cursor[0] += 1
+        yield name, Number(next(places), form)
     elif isinstance(form, ComplexResult):
         for part in ("real", "imag"):
-            yield from _parts(call, form.part, f"{name}.{part}", cursor)
+            yield from _parts(call, form.part, f"{name}.{part}", places)
     elif isinstance(form, ArrayResult):
         owners: Sequence[Array | Alloc] = returned_allocations(call)
         if form.argument is not None:
             before = call.translation.kinds[: form.argument]
             owners = [call.program.arrays[sum(not isinstance(kind, Type) for kind in before)]]
-        view = View(cursor[0], next(o for o in owners if o.buffer.name == form.name), form.along)
-        yield name, view
-        cursor[0] += view.owner_rank + 2 * len(view.along)
+        owner = next(owner for owner in owners if owner.buffer.name == form.name)
+        rank = len(owner.shape if isinstance(owner, Alloc) else owner.buffer.strides)
+        origin = tuple(islice(places, rank))
+        yield (
+            name,
+            View(owner, origin, tuple((at, next(places), next(places)) for at in form.along)),
+        )
     elif form is not None:
         for at, item in enumerate(form):
-            yield from _parts(call, item, f"{name}[{at}]", cursor)
+            yield from _parts(call, item, f"{name}[{at}]", places)
 
 
 def _output(
@@ -83,16 +81,18 @@ def _output(
 ) -> Output:
     views = [part for part in parts if isinstance(part, View)]
     if views:
-        kinds = {(view.buffer.dtype, len(view.along)) for view in views}
+        kinds = {(view.owner.buffer.dtype, len(view.axes)) for view in views}
         if len(views) < len(parts) or len(kinds) > 1:
             raise TypeError(f"C needs `{name}` to have one dtype and rank in each `return`")
         written = written_regions(call.program.body.stmts)
-        is_const = any(isinstance(v.owner, Array) and v.buffer.region not in written for v in views)
+        given = (view.owner.buffer for view in views if isinstance(view.owner, Array))
+        is_const = any(buffer.region not in written for buffer in given)
         return Output(name, *kinds.pop(), is_const, parts)
-    types = {passed_as(part.type) for part in parts if isinstance(part, Number)}
+    numbers = [part for part in parts if isinstance(part, Number)]
+    types = {passed_as(number.type) for number in numbers}
     if any(type.is_float for type in types):
         return Output(name, FLOAT32 if types == {FLOAT32} else FLOAT64, None, False, parts)
-    values = [stmt.values[parts[stmt.number].at] for stmt in returns]
+    values = [stmt.values[numbers[stmt.number].at] for stmt in returns]
     integer = UINT64 if any(map(_needs_unsigned, values)) else INT64
     return Output(name, BOOL if types == {BOOL} else integer, None, False, parts)
 
