@@ -134,7 +134,10 @@ def main():
         raise SystemExit("this needs an NVIDIA GPU, and a build of torch for CUDA")
     if options.after_tests:
         # The tests of huge arrays take much of the GPU's memory, and so go one at a time.
-        for chosen in (["test_gpu.py", "-k", "cuda", "-n", "logical"], ["test_cuda.py"]):
+        for chosen in (
+            ["test_gpu.py", "test_parity.py", "-k", "cuda", "-n", "logical"],
+            ["test_cuda.py"],
+        ):
             command = [sys.executable, "-m", "pytest", "-q", *chosen]
             subprocess.run(command, cwd=Path(__file__).parents[1] / "tests", check=True)
     tools = options.tools.split(",")

@@ -6,7 +6,7 @@ import cases
 import pytest
 from cases import CASES, Data
 from machines import EMULATED_EAGER
-from test_gpu import same_as_the_cpu
+from test_parity import same_as_the_cpu
 
 import narrowgauge as ng
 from narrowgauge.gpu import slabs
