@@ -136,7 +136,7 @@ def test_the_same_results_and_messages(function, data, error):
         lambda: outcome(kernel, data.copy() if data.flags.writeable else data)
     )
     assert type(ours) is type(theirs) and isinstance(ours, error or type(None))
-    assert str(ours).endswith(str(theirs))
+    assert str(theirs) in str(ours)  # which for a read-only argument adds the line
     assert_same(result, expected)
     if isinstance(expected, tuple):
         assert [*map(type, result)] == [*map(type, expected)]
