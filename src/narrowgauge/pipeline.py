@@ -107,7 +107,7 @@ def compile_variant(
         return Compiled(launch, stages, code, str(module), len(kernels))
 
     is_brief = _is_brief(stages["prove"].body, Facts(launch.trial(guarded=False)))
-    emit_run(module, program, options.strict, function_attributes(target), target.simd)
+    emit_run(module, program, options.strict, function_attributes(target), target)
     emit_admit(module, source.inputs, launch.guard, launch.refused, is_brief)
     return Compiled(launch, stages, str(module))
 

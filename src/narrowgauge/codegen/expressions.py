@@ -6,7 +6,7 @@ from typing import Any
 
 from ..ir.expr import Const, Expr, Op
 from ..ir.types import BOOL, Type, integer
-from ..target import Simd
+from ..target import Target
 from . import avx512, hvx
 from .conversions import constant, convert, from_limbs, joined, looked_up, model
 from .predicates import Predicates, compared_bits
@@ -16,8 +16,9 @@ _NATIVE_MATH = {"sqrt", "fabs", "floor", "ceil", "trunc", "roundeven", "copysign
 
 
 class Expressions:
-    def __init__(self, f: Function, strict: bool, simd: Simd | None = None) -> None:
-        self.f, self.simd, self.address = f, simd, integer(64)
+    def __init__(self, f: Function, strict: bool, target: Target | None = None) -> None:
+        simd = target.simd if target else None
+        self.f, self.simd, self.address = f, simd, integer(target.address_bits if target else 64)
         self.is_hvx = bool(simd and simd.hvx)
         self.counts: dict[Value, Value] = {}  # how many lanes the masks of tails leave on
         self.fusing = "" if strict else " contract"

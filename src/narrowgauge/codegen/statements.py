@@ -8,7 +8,7 @@ from ..ir.expr import Expr, Op, Var, by_serial
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
 from ..ir.walk import accesses, bound_in, find, operands, used_in
-from ..target import Simd
+from ..target import Target
 from . import abi
 from .conversions import convert, model
 from .expressions import Expressions
@@ -21,10 +21,11 @@ OUTCOME = Value("%outcome", "ptr")
 
 
 def emit_run(
-    module: Module, program: Program, strict: bool, attributes: str, simd: Simd | None
+    module: Module, program: Program, strict: bool, attributes: str, target: Target
 ) -> None:
+    simd = target.simd
     program = in_limbs(program, simd.widest) if simd and simd.hvx else program
-    unit = Unit(module, program, strict, attributes, simd)
+    unit = Unit(module, program, strict, attributes, target)
     Body(unit, unit.function("run", "ptr noalias %inputs")).run(program)
 
 
@@ -37,10 +38,10 @@ class Unit:
         program: Program,
         strict: bool,
         attributes: str,
-        simd: Simd | None = None,
+        target: Target | None = None,
     ) -> None:
         self.module, self.strict, self.attributes = module, strict, attributes
-        self.hopeful, self.simd = program.hopeful, simd
+        self.hopeful, self.target = program.hopeful, target
         domain = module.node("distinct !{!self}")
         regions = dict.fromkeys(access.buffer.region for access in accesses(program.body.stmts))
         scopes = {region: module.node(f"distinct !{{!self, {domain}}}") for region in regions}
@@ -61,7 +62,7 @@ class Body(Expressions):
     stack_bytes = 1 << 13  # scratch arrays up to this size live on the stack
 
     def __init__(self, unit: Unit, f: Function) -> None:
-        super().__init__(f, unit.strict, unit.simd)
+        super().__init__(f, unit.strict, unit.target)
         self.unit, self.outcome = unit, OUTCOME
         self.mask: Value | None = None  # the lanes that are on, unless all are
         self.exits: list[tuple[Value, str]] = []  # each status, and the block that it comes from
