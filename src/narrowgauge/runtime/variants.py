@@ -19,6 +19,7 @@ from . import entry, native, outcome
 from .arguments import python_type
 from .devices import Where
 from .devices.placed import Placed, handed_out, new_array
+from .untraced import untraced
 
 MISSED = object()  # what a variant on its own gives for a call that it does not take
 _DLPACK_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
@@ -114,6 +115,7 @@ class Variant:
                 ]
         return native.builtin((ctypes.c_int64 * len(words))(*words), kept)
 
+    @untraced
     def allocate(
         self, made: dict[str, np.ndarray], number: int, extents: bytes, stream: int
     ) -> np.ndarray | None:
@@ -131,6 +133,7 @@ class Variant:
         made[alloc.buffer.name] = array
         return array
 
+    @untraced
     def finish(self, code: int, data: bytes, made: dict[str, np.ndarray], *args: Any) -> Any:
         """`code` is twice the run's status plus one, or twice the number of its `return`."""
         number = code >> 1
