@@ -45,10 +45,13 @@ class Source:
         self.function = function
         self.file = code.co_filename
         self.lines = linecache.getlines(self.file, function.__globals__)
+        if (found := _definition("".join(self.lines), code)) is None:
+            remember(function)  # its module may have been edited and reloaded since it was read
+            self.lines = linecache.getlines(self.file, function.__globals__)
+            found = _definition("".join(self.lines), code)
         where = f"{self.file}:{code.co_firstlineno}: the source of `{function.__name__}`"
         if not self.lines:
             raise CompileError(f"{where} cannot be read; define it in a file or a notebook cell")
-        found = _definition("".join(self.lines), code)
         if found is None:
             raise CompileError(f"{where} has changed since it was imported; import it again")
         if _size(found) > MAX_STEPS:
