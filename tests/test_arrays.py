@@ -17,6 +17,7 @@ from tuned_kernels import add_views
 import narrowgauge as ng
 
 add_1d, add_2d = ng.kernel(add), ng.kernel(add_views)
+summed, corner = ng.kernel(lambda x: x.sum()), ng.kernel(lambda x: x[0, 0])
 DTYPES = "int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
 
 
@@ -137,13 +138,18 @@ def test_any_dlpack_array():
 @pytest.mark.parametrize(
     ("bad", "error", "message"),
     [
-        (np.broadcast_to(np.float32(0), 3), ValueError, "`out` is read-only"),
-        (np.zeros(3, ">f4"), TypeError, "`out`: dtype >f4 is byte-swapped"),
+        (np.broadcast_to(np.float32(0), 3), ValueError, "`out` is read-only.*pass a copy"),
+        (np.zeros(3, ">f4"), TypeError, r"`out`: dtype >f4 is byte-swapped; use .astype"),
         (np.zeros(3, object), TypeError, "object is not supported; use one of"),
-        (np.ma.zeros(3, "f4"), TypeError, "a mask would be ignored"),
-        ([0.0] * 3, TypeError, "a list is not an array"),
+        (np.ma.zeros(3, "f4"), TypeError, r"a mask would be ignored; pass `.filled"),
+        ([0.0] * 3, TypeError, "a list is not an array.*use `np.array"),
         (torch.zeros(3, requires_grad=True), TypeError, r"pass `.detach\(\)`"),
         (torch.zeros(3, dtype=torch.complex64).conj().imag, TypeError, "resolve_neg"),
+        (np.zeros(3, [("u", "f4")]), TypeError, r"records; pass its fields, as `x\['u'\]`"),
+        (torch.zeros(3).to_sparse(), TypeError, r"sparse_coo; pass `.to_dense\(\)`"),
+        (torch.zeros(3, device="meta"), TypeError, "has no memory of its own"),
+        (torch._efficientzerotensor(3), TypeError, "has no memory of its own"),
+        (torch._efficientzerotensor(4)[1:], TypeError, "has no memory of its own"),
         (ng.spec(3, "f4"), TypeError, "it is for `explain`"),
     ],
 )
@@ -153,6 +159,55 @@ def test_what_is_refused_says_why(bad, error, message):
         add_1d(x, x, out)
     with pytest.raises(error, match=message):
         add_1d(x, x, bad)
+
+
+def test_a_tensor_inside_a_transform_is_refused():
+    assert summed(torch.ones(3)) == 3
+    for transform in (torch.func.functionalize, torch.vmap):
+        with pytest.raises(TypeError, match="has no memory of its own"):
+            transform(lambda x: summed(x + 1))(torch.ones(3))
+
+
+def test_arrays_on_two_devices_are_refused():
+    x = np.ones(3, np.float32)
+    with pytest.raises(ng.TargetError, match="on opencl:0 and vulkan:0; move them to one device"):
+        add_1d(ng.to_device(x, "opencl"), ng.to_device(x, "vulkan"), x.copy())
+    with pytest.raises(ng.TargetError, match=r"is for 'cpu'; move the array, or use `.on\("):
+        add_1d.on("cpu")(ng.to_device(x, "opencl"), x, x.copy())
+    add_1d(ng.to_device(x, "opencl"), torch.ones(3), out := np.zeros_like(x))
+    assert out.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 5), (5, 0)])
+def test_empty_arrays(shape):
+    for empty in (np.zeros(shape), np.zeros((9, 9))[: shape[0], : shape[1]], torch.zeros(shape)):
+        add_2d(empty, empty, empty)
+        assert summed(empty) == 0
+        with pytest.raises(IndexError, match="with size 0"):
+            corner(empty)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, out: add_1d(x, x, out),
+        lambda x, out: add_1d(x, x, out=out[:]),
+        lambda x, out: ng.blas.axpy(2, x, out),
+    ],
+)
+def test_autograd_never_uses_what_a_kernel_has_overwritten(write):
+    for _ in range(2):  # first through Python, then through the native entry
+        weights = torch.ones(3, requires_grad=True)
+        read, written = weights * 2, weights * 3
+        losses = read.square().sum(), written.square().sum()
+        write(read.detach(), written.detach())
+        losses[0].backward()
+        assert weights.grad.tolist() == [8, 8, 8]
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            losses[1].backward()
+    with torch.inference_mode():  # whose tensors have no version
+        write(torch.ones(3), out := torch.zeros(3))
+    assert out.tolist() == [2, 2, 2]
 
 
 def test_calls_keep_no_references():

@@ -94,7 +94,10 @@ def other_libraries_arrays(mock, target):
             return 10 if is_amd else 2, 1
 
     class Tensor(Array):
-        requires_grad, is_neg = False, staticmethod(bool)
+        requires_grad, is_neg, layout = False, staticmethod(bool), "strided"
+
+        def untyped_storage(self):
+            return SimpleNamespace(data_ptr=lambda: self.data.ptr)
 
     class CupyArray(Array):
         pass
@@ -107,6 +110,7 @@ def other_libraries_arrays(mock, target):
     overwritten = []
     autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=overwritten.append))
     sys.modules["torch"] = SimpleNamespace(Tensor=Tensor, cuda=api, autograd=autograd)
+    sys.modules["torch"].strided = "strided"
     sys.modules["cupy"] = SimpleNamespace(ndarray=CupyArray, cuda=api)
     kernel, callers = ng.kernel(add), mock.current
     kernel(Tensor(), Tensor(), out := Tensor())

@@ -84,11 +84,11 @@ def python_type(kind: Type) -> Any:
 def as_array(value: Any) -> np.ndarray:
     """An ndarray on the same memory."""
     if isinstance(value, np.ndarray):
+        if fields := value.dtype.names:
+            raise TypeError(f"it is an array of records; pass its fields, as `x[{fields[0]!r}]`")
         return value if isinstance(value, Placed) else plain_array(value)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        if value.requires_grad or value.is_neg():
-            remedy = "detach" if value.requires_grad else "resolve_neg"
-            raise TypeError(f"a kernel sees only a tensor's memory; pass `.{remedy}()`")
+        _check_tensor(value, torch)
         native.accept_tensors(torch)
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
         if isinstance(value, jax.core.Tracer):
@@ -108,6 +108,26 @@ def as_array(value: Any) -> np.ndarray:
             f"a {type(value).__name__} is not an array or a number; use `np.array(...)` or a tuple"
         ) from None
     return plain_array(np.asarray(memory))
+
+
+def _check_tensor(tensor: Any, torch: Any) -> None:
+    """Refuses one whose values are not just those in its memory."""
+    for is_so, what, remedy in (
+        (tensor.requires_grad, "requires grad, which a kernel does not record", "detach"),
+        (tensor.is_neg(), "is negated only in name", "resolve_neg"),
+        (tensor.layout != torch.strided, f"has the layout {tensor.layout}", "to_dense"),
+    ):
+        if is_so:
+            raise TypeError(f"the tensor {what}; pass `.{remedy}()`")
+    try:
+        has_memory = tensor.untyped_storage().data_ptr() or not tensor.numel()
+    except (NotImplementedError, RuntimeError):
+        has_memory = False
+    if not has_memory:
+        raise TypeError(
+            "the tensor has no memory of its own, as on `meta` or inside one of torch's "
+            "transforms; pass a real one, or give `explain` an `ng.spec`"
+        )
 
 
 def check_writeable(name: str, array: np.ndarray) -> None:

@@ -33,6 +33,7 @@ _WRITEABLE = 0x400
 _TENSOR_DATA, _TENSOR_SHAPE, _TENSOR_STRIDES, _TENSOR_OFFSET, _TENSOR_WORDS = 0, 3, 4, 5, 6
 _TENSOR_DEVICE, _TENSOR_ORDINAL, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 12, 16, 20
 _ON_THE_CPU = 1
+_LOW_ADDRESS = 1 << 22  # below this, a tensor is likely to be a view of no memory; Python decides
 
 
 def emit(module: Module) -> None:
@@ -87,7 +88,7 @@ def _array(c: Code, item: Word, wanted: Word, inputs: Word, plan: Word) -> Word:
             memory.value = plan[DEVICE][launches.MEMORY]
             c.give(0, when=tensor.field(_TENSOR_ORDINAL, 32).is_not(plan[DEVICE][launches.ORDINAL]))
         is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(memory.value)
-        is_wrong |= tensor[_TENSOR_DATA].is_(0)
+        is_wrong |= tensor[_TENSOR_DATA] < _LOW_ADDRESS
         c.give(0, when=is_wrong | tensor.field(_TENSOR_NDIM, 32).is_not(ndim))
         inputs[0] = tensor[_TENSOR_DATA] + tensor[_TENSOR_OFFSET]
         shape.value, strides.value, scale.value = (
