@@ -28,8 +28,8 @@ def two_threads():
 def python(tmp_path):
     """Runs a script in a new process, with a cache of this test's own, and gives its output."""
 
-    def run(source, **environment):
-        (script := tmp_path / "script.py").write_text(textwrap.dedent(source))
+    def run(source, name="script.py", **environment):
+        (script := tmp_path / name).write_text(textwrap.dedent(source))
         environment = os.environ | {"NARROWGAUGE_CACHE": str(tmp_path / "cache")} | environment
         done = subprocess.run(
             [sys.executable, "-B", script],

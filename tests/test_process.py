@@ -1,4 +1,4 @@
-"""Threads, `fork` and the disk cache."""
+"""Threads, other processes, and memory."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -115,57 +115,109 @@ def test_long_calls_release_the_gil():
     assert 1 in seen
 
 
-CACHED = """
-        import numpy as np
-        import narrowgauge as ng
+def test_sixteen_threads_make_the_process_s_first_call(python):
+    script = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
         from narrowgauge import pipeline
 
-        compiled = []
-        pipeline.observers.append(lambda stage, program: compiled.append(stage))
-        SCALE = {scale}
+        stages, gate = [], threading.Barrier(16)
+        pipeline.observers.append(lambda stage, program: stages.append(stage))
 
-        def helper(v):
-            return v + {shift}
+        def first_call(number):
+            gate.wait()
+            ng.set_threads(2)
+            return total(x if number % 2 else x.view(np.uint8))
 
-        @ng.kernel(strict={strict})
-        def f(x):
-            return helper(x[1]) * SCALE
-
-        print(f(np.arange(3)), bool(compiled))
-"""
-
-
-def test_the_cache_is_keyed_on_helpers_constants_and_options(python):
-    def run(scale=2, shift=1, strict=False):
-        return python(CACHED.format(scale=scale, shift=shift, strict=strict))
-
-    assert run() == ["4", "True"]
-    assert run() == ["4", "False"]
-    assert run(scale=3) == ["6", "True"]
-    assert run(shift=2) == ["6", "True"]
-    assert run(strict=True) == ["4", "True"]
-    assert run() == ["4", "False"]
-
-
-def test_a_damaged_or_unusable_cache_is_harmless(python, tmp_path):
-    script = CACHED.format(scale=2, shift=1, strict=False)
-    python(script)
-    for path in (tmp_path / "cache").glob("*/*"):
-        path.write_bytes(path.read_bytes()[:-40])
-    assert python(script) == ["4", "True"]
-    assert python(script) == ["4", "False"]
-    assert python(script, NARROWGAUGE_CACHE=str(tmp_path / "script.py" / "x")) == ["4", "True"]
-
-
-def test_a_helper_edited_after_import_is_not_compiled(python, tmp_path):
-    (tmp_path / "helpers.py").write_text("def shift(v):\n    return v + 1\n")
-    script = """
-        import narrowgauge as ng, helpers, pathlib, time
-        time.sleep(0.05)
-        pathlib.Path(helpers.__file__).write_text("def shift(v):\\n    return v + 2\\n")
-        try:
-            ng.kernel(lambda v: helpers.shift(v))(1)
-        except ng.CompileError as error:
-            print("has changed" in str(error))
+        with ThreadPoolExecutor(16) as pool:
+            print(*set(pool.map(first_call, range(16))), stages.count("widths"))
     """
-    assert python(script) == ["True"]
+    assert python(PRELUDE + script) == [str(1 << 22), "2"]  # one compile for each dtype
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_child_processes_start_while_other_threads_compile_and_run(python, method):
+    script = f"""
+        import multiprocessing, threading
+
+        def task(dtype):
+            return total(x.astype(dtype))
+
+        if __name__ == "__main__":
+            total(x)
+            busy = [(total, np.broadcast_to(np.float32(1), 1 << 56)), (task, "i8")]
+            for target, argument in busy:
+                threading.Thread(target=target, args=(argument,), daemon=True).start()
+            with multiprocessing.get_context("{method}").Pool(2) as pool:
+                print(*set(pool.map(task, ["i1", "i2"])), task("i4"))
+    """
+    assert python(PRELUDE + script, NARROWGAUGE_THREADS="2") == [str(1 << 22)] * 2
+
+
+def scratch(x, n):
+    work = np.zeros(n)
+    work[x[0]] = 1
+    return work[x[1]]
+
+
+def scratch_on_each_thread(x, n):
+    for i in ng.prange(len(x)):
+        work = np.zeros(n)
+        work[x[i]] = 1
+        x[i] = int(work[0]) - 1
+    return 1
+
+
+def returned(x, n):
+    return np.ones(n)
+
+
+@pytest.mark.parametrize("function", [scratch, scratch_on_each_thread, returned])
+def test_a_failed_allocation_raises_memory_error(function, two_threads):
+    kernel, x = ng.kernel(function), np.zeros(100_000, np.int64)
+    for n in (1 << 57, (1 << 60) - 1, 1 << 61):  # the bytes of the last wrap around to none
+        with pytest.raises(MemoryError, match=r"cannot allocate `np\.\w+\(n\)`"):
+            kernel(x, n)
+    assert kernel(x, 1) == 1
+
+
+def test_a_million_calls_leak_nothing(python):
+    """Of each kind, enough that the smallest block would show if each call lost one."""
+    script = """
+        import ctypes, gc, sys
+
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
+
+        @ng.kernel
+        def busy(x, at, n):
+            work = np.zeros(n)
+            work[x[0]] = 1
+            out = np.full(2, work[1])
+            return out, x[at], x
+
+        def fails():
+            try:
+                busy(small, 99, 5)
+            except IndexError:
+                pass
+
+        def usage(rounds):
+            for _ in range(rounds):
+                for _ in range(200):
+                    total(small)
+                busy(small, 1, 5), busy(small, at=1, n=5), total(large), fails()
+            gc.collect()
+            heap = mallinfo().counts
+            counts = map(sys.getrefcount, (small, None, False, np.ndarray))
+            return np.array([(heap[4] + heap[7]) // 32, sys.getallocatedblocks(), *counts])
+
+        small, large = x[:4], x[: 1 << 19]
+        usage(100)
+        before = usage(1)
+        print(*abs(usage(5000) - before))
+    """
+    assert max(map(int, python(PRELUDE + script, NARROWGAUGE_THREADS="2"))) < 500
