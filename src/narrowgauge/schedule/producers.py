@@ -14,7 +14,7 @@ from ..arith.prune import prune
 from ..arith.simplify import simplify
 from ..errors import ScheduleError
 from ..ir.expr import Expr, all_of
-from ..ir.stmt import Alloc, Block, Check, Let, Load, Loop, Program, Return, Stmt, Store
+from ..ir.stmt import Alloc, Block, Buffer, Check, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.walk import (
     accesses,
     blocks,
@@ -187,7 +187,7 @@ def inline(block: Block, found: Producer, is_checked: bool) -> Block:
 def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()) -> Program:
     """Inlines each producer that gains by it, unless `spared` has its name or one of its labels.
 
-    Only the statements from an array's first mention to its last are looked at, so that a long
+    Only the statements from an array's first use to its last are looked at, so that a long
     chain of stages takes time in proportion to its length.
     """
 
@@ -199,23 +199,25 @@ def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()
         return (not has_checks or (program.hopeful and found.is_all_read())) and found.is_whole()
 
     @cache
-    def mentions(stmt: Stmt) -> set[str]:
-        return {s.buffer.name for s in walk([stmt]) if isinstance(s, Alloc | Load | Store)}
+    def mentions(stmt: Stmt) -> set[Buffer]:
+        return {s.buffer for s in walk([stmt]) if isinstance(s, Alloc | Load | Store)}
 
-    stmts, facts, passed, inlined = list(program.body.stmts), facts.fork(), 0, []
-    for name, count in Counter(_scratch(program.body)).items():
-        places = [at for at in range(passed, len(stmts)) if name in mentions(stmts[at])]
-        if count > 1 or not places:
+    stmts, inlined, names = list(program.body.stmts), [], Counter(_scratch(program.body))
+    for alloc in find(program.body.stmts, Alloc):
+        places = [at for at, s in enumerate(stmts) if alloc.buffer in mentions(s)]
+        apart = [stmts[places.pop(0)]] if places and isinstance(stmts[places[0]], Alloc) else []
+        if names[name := alloc.buffer.name] != 1 or not places:
             continue
-        for stmt in stmts[passed : places[0]]:
-            facts.step_over(stmt)
-        span = slice(passed := places[0], places[-1] + 1)
+        span, here = slice(places[0], places[-1] + 1), facts.fork()
+        for stmt in stmts[: span.start]:
+            here.step_over(stmt)
         bound = tuple(var for stmt in stmts[span] for var in outputs(stmt))
-        part = Block(tuple(stmts[span]), bound)
-        for found in filter(gains, producers(part, facts, [name])):
-            part = simplify(inline(part, found, is_checked=True), facts)
+        part = Block((*apart, *stmts[span]), bound)
+        for found in filter(gains, producers(part, here, [name])):
+            part = simplify(inline(part, found, is_checked=True), here)
             values = zip(bound, part.results, strict=True)
             stmts[span] = [*part.stmts, *(Let(var, e) for var, e in values if var is not e)]
+            stmts = [stmt for stmt in stmts if stmt is not found.alloc]
             inlined.append(name)
     body = Block(tuple(stmts), program.body.results)
     return replace(program, body=body, inlined=(*program.inlined, *inlined)) if inlined else program
