@@ -116,7 +116,7 @@ def test_min_bits_bounds_the_lanes():
         kernel = ng.kernel(function, target="hexagon", min_bits=bits)
         lowered = kernel.explain(*make(Data())).stages["widths"]
         stores = [x for x in lowered.splitlines() if re.search(r"out\[.*lanes", x)]
-        assert {*re.findall(r"shr\.u?int(\d+)", "".join(stores))} == {lanes}
+        assert {*re.findall(r"= uint8\(shr\.int(\d+)", "".join(stores))} == {lanes}
 
 
 # The ends of arrays

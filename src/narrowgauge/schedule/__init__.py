@@ -21,7 +21,7 @@ from .plan import plan
 from .private import privatise
 from .registers import hoist_invariants
 from .regroup import regroup
-from .simd import cap_positions, unbranch
+from .simd import cap_positions, merge_channels, unbranch
 from .stream import stream_stores
 from .streamline import outline
 from .sums import block_sums
@@ -58,6 +58,7 @@ def schedule(
         after(inside_out, split_outer_borders)
         program = replace(program, body=kept(program.body))
         after(simplify)
+        after(inside_out, merge_channels)
     after(collapse)
     after(hoist_invariants)
     yield "plan", after(plan, program.hopeful, size_of(source, launch))

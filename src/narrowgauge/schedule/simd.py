@@ -2,12 +2,39 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import cycle
 
 from ..arith.facts import Facts
-from ..ir.expr import Expr, Op, Var, all_of, between, by_serial, is_index, is_launch, nodes
+from ..arith.steps import counter
+from ..ir.expr import (
+    ZERO,
+    Const,
+    Expr,
+    Op,
+    Var,
+    all_of,
+    between,
+    by_serial,
+    is_index,
+    is_launch,
+    nodes,
+    substitute,
+)
 from ..ir.stmt import Block, If, Load, Loop, Stmt, Store
-from ..ir.walk import accesses, bound_in, expressions, find, outputs, written_regions
+from ..ir.walk import (
+    accesses,
+    bound_in,
+    expressions,
+    find,
+    operands,
+    outputs,
+    used_in,
+    written_regions,
+)
 from .borders import interior
+from .dependence import examined
+from .labels import is_scheduled
+from .order import collapse
 from .registers import exists
 from .vectors import varying
 
@@ -57,10 +84,37 @@ def cap_positions(block: Block, facts: Facts) -> None:
     for e in nodes(*expressions(block.stmts)):
         if isinstance(e, Op) and e.name == "mul" and e.type.is_int and is_index(e):
             found |= set() if any(map(is_launch, e.args)) else e.free
-    for counter in reversed(ends):
-        found |= ends[counter] if counter in found else set()
+    for var in reversed(ends):
+        found |= ends[var] if var in found else set()
     sizes = sorted((var for var in found if is_launch(var) and var.type.is_int), key=by_serial)
     facts.proves(all_of(between(-_CAP, var, _CAP) for var in sizes), wish=True)
+
+
+def merge_channels(loop: Loop, facts: Facts) -> Iterable[Stmt]:
+    """Makes one flat loop over pixels whose channels, once unrolled, are all treated alike."""
+    stmts, count = accesses([loop]), len(find([loop], Store))
+    if loop.obstacle or loop.carried or count < 2 or tuple(stmts) != loop.body.stmts:
+        return [loop]
+    written, changing = written_regions(stmts), bound_in([loop])
+    fixed = [x for x in stmts if x.buffer.region not in written and not used_in([x]) & changing]
+    moving = [x for x in stmts if x not in fixed]
+    size, channel = len(moving) // count, counter("channel")
+    if size * count < len(moving) or is_scheduled([loop]):
+        return [loop]
+    model = [replace(x, index=(*x.index[:-1], channel)) for x in moving[:size]]
+    names: dict[Expr, Expr] = {}
+    for at, (ours, theirs) in enumerate(zip(cycle(model), moving, strict=False)):
+        names |= {
+            channel: Const(at // size),
+            **dict(zip(outputs(ours), outputs(theirs), strict=False)),
+        }
+        expected = type(ours), ours.buffer, [substitute(e, names) for e in operands(ours)]
+        if expected != (type(theirs), theirs.buffer, list(operands(theirs))):
+            return [loop]
+    inner = Loop(channel, ZERO, Const(count), Block((*fixed, *model)), loop.site)
+    rolled = replace(loop, body=Block((examined(inner, facts.inside(loop), strict=True),)))
+    flat = collapse(Block((rolled,)), facts).stmts
+    return flat if len(find(flat, Loop)) == 1 else [loop]
 
 
 def unbranch(loop: Loop, facts: Facts) -> Iterable[Stmt]:

@@ -10,9 +10,21 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..arith.steps import counter, over, remark, unless_empty
-from ..ir.expr import ZERO, Expr, Op, Var, ceildiv, first_lanes, iota, minimum, select, shuffle
+from ..ir.expr import (
+    ZERO,
+    Expr,
+    Op,
+    Var,
+    ceildiv,
+    first_lanes,
+    iota,
+    minimum,
+    nodes,
+    select,
+    shuffle,
+)
 from ..ir.stmt import Alloc, Block, Check, If, Let, Load, Loop, Stmt
-from ..ir.walk import bound_in, copy, find, operands, written_regions
+from ..ir.walk import accesses, bound_in, copy, find, operands, written_regions
 from .reductions import Reduction, combine, in_parts, starts
 
 
@@ -72,6 +84,15 @@ def may_repeat(loop: Loop) -> bool:
     return not loop.carried and not written_regions([loop]) & read
 
 
+def _may_back_up(loop: Loop) -> bool:
+    """Whether a last vector may overlap the one before, with its lanes in the same pattern."""
+    subscripts = (e for access in accesses([loop]) for e in access.index)
+    divisions = (
+        e for e in nodes(*subscripts) if isinstance(e, Op) and e.name in ("floordiv", "mod")
+    )
+    return may_repeat(loop) and not any(loop.var in e.free for e in divisions)
+
+
 def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
     lanes = whole.lanes
     loop, found = in_parts(remark(replace(whole, lanes=1), f"in vectors of {lanes}"), facts)
@@ -109,9 +130,8 @@ def vectorize(whole: Loop, facts: Facts) -> list[Stmt]:
         out.append(
             If(left > 0, Block((tail,), tail.results), Block((), state), state := wide(state))
         )
-    elif has_tail and target.simd and may_repeat(loop):  # one more vector, which backs up
-        backs_up = (count > 0) & (left > 0)
-        out.append(If(backs_up, iteration(loop.end - lanes, ())))
+    elif has_tail and target.simd and _may_back_up(loop):
+        out.append(If((loop.trips >= lanes) & (left > 0), iteration(loop.end - lanes, ())))
         done = select(count > 0, loop.end, loop.start)
     parts = _fold_lanes(found, state, out, target.vector_bytes // 4 if is_hvx else 1)
     if has_tail and not has_masks:
