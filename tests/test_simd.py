@@ -9,7 +9,7 @@ from core_kernels import matmul, transpose
 from dsp_kernels import CASES, pool
 from machines import CROSS
 from packets import executed, measure
-from reference import Reference, compare, fenced
+from reference import Reference, agrees, compare, fenced
 
 import narrowgauge as ng
 from narrowgauge import te
@@ -219,6 +219,35 @@ def test_a_bet_that_is_tested_after_the_nest_is_lost_in_any_lane(target):
         a[place] = 2**31 - 1
         with pytest.raises(OverflowError):
             kernel(a, b, np.zeros_like(a))
+
+
+@pytest.mark.parametrize("target", CROSS, ids=CROSS.values())
+def test_a_stride_of_zero_fills_every_lane(target):
+    a, b = Data().bytes(3, 150) // 2, np.broadcast_to(fenced(np.array([9], "uint8"), True), 150)
+    ng.kernel(add, target=target)(a, b, out := np.zeros((3, 150), "int16"))
+    assert (out == a + 9).all()
+
+
+def smooth(x, out):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            for c in range(3):
+                out[i, j, c] = (x[i, j, c] + x[i, j + 1, c]) // 2
+
+
+def swapped(x, out):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            for c in range(3):
+                out[i, j, c] = (x[i, j, c] + x[i, j + 1, 2 - c]) // 2
+
+
+@pytest.mark.parametrize("function", [smooth, swapped])
+def test_channels_merge_only_if_they_are_treated_alike(function):
+    args = Data().bytes(2, 201, 3), np.zeros((2, 200, 3), "uint8")
+    assert agrees(function, *args, target="hexagon") is None
+    report = str(ng.kernel(function, target="hexagon").explain(*args))
+    assert ("as its rows adjoin" in report) == (function is smooth)
 
 
 @pytest.mark.parametrize("name", ["gamma", "spotlight", "fir", "energy", "int8_matmul"])

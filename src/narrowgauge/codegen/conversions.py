@@ -1,4 +1,4 @@
-"""The IR's types and constants in LLVM, and conversions between them."""
+"""The IR's types and constants in LLVM, and conversions between them and their parts."""
 
 import hashlib
 import struct

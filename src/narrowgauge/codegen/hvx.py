@@ -96,7 +96,7 @@ def store_where(f: Function, place: Value, register: Value, flags: Value) -> Non
 def by_lane(
     f: Function,
     base: Value,
-    unit: str,
+    unit: int,
     offsets: Value,
     mask: Value | None,
     value: Value,
@@ -108,18 +108,17 @@ def by_lane(
     slots = [f.slot(f"[{vector.lanes} x {vector.scalar}]") for vector in vectors]
     for vector, slot in zip(vectors, slots, strict=True):
         f.store(vector, slot)
-    with _downward(f, _number(value.lanes - 1)) as lane:
+    element, size = Value("", value.scalar), REGISTER // lanes_of(value.scalar)
+    with _downward(f, last := _number(value.lanes - 1)) as left:
+        lane = f.binary("sub", last, left)  # of two stores to one place, the later must stay
         places = (f.advance(slot, lane, v.scalar) for v, slot in zip(vectors, slots, strict=True))
         offset, flag, own = places
-        element = Value("", value.scalar)
-        size = REGISTER // lanes_of(value.scalar)
         with f.when(f.compare("icmp ne", f.load(element, flag, align=size), 0)):
-            theirs = (
-                f.advance(base, f.load(Value("", offsets.scalar), offset, align=4), unit),
-                int(unit[1:]) // 8,
-            )
-            source, sink = ((own, size), theirs) if is_store else (theirs, (own, size))
-            f.store(f.load(element, source[0], align=source[1]), *sink)
+            theirs = f.advance(base, f.load(_number(0), offset, align=4), f"i{8 * unit}")
+            if is_store:
+                f.store(f.load(element, own, align=size), theirs, unit)
+            else:
+                f.store(f.load(element, theirs, align=unit), own, size)
     return f.load(value, slots[2])
 
 
@@ -140,9 +139,7 @@ def _downward(f: Function, first: Value) -> Iterator[Value]:
 def mulhi(f: Function, a: Value, b: Value, signed: bool) -> Value:
     """The high halves of the products of two registers of words or halfwords."""
     if a.scalar == "i16":
-        pair = instruction(
-            f, "vmpyhv" if signed else "vmpyuhv", a, b, gives=_PAIR
-        )  # of the even lanes, and of the odd
+        pair = instruction(f, "vmpyhv" if signed else "vmpyuhv", a, b, gives=_PAIR)
         odd, even = (f.call(f"llvm.hexagon.V6.{x}.128B", _WORDS, pair) for x in ("hi", "lo"))
         return read_as(f, instruction(f, "vshufoh", odd, even), "i16")
     pair = instruction(f, "vmpyewuh.64", a, b, gives=_PAIR)
@@ -185,9 +182,3 @@ def divide(f: Function, x: Value, d: Value, digits: int) -> Value:
         f.close_phi(rest, f.select(goes, less, rest.value))
         f.close_phi(so_far, quotient)
     return quotient
-
-
-def without_selections_of_masks(text: str) -> str:
-    from .repairs import repaired  # until machine.py calls that itself
-
-    return repaired(text)

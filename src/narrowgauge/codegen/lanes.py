@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..ir.expr import Const, Expr, Op, Var, resize
 from ..ir.stmt import Block, If, Let, Loop, Program, Stmt
-from ..ir.types import Type, integer
+from ..ir.types import BOOL, Type, integer
 from ..ir.walk import with_operands
 from .gpu.limbs import Limbs
 from .gpu.wide import Limb, Wide
@@ -79,24 +79,27 @@ class _Lanes(Limbs):
     def _lower(self, e: Expr) -> Expr:
         if not isinstance(e, Op):
             return e
-        if e.tag == "prefix" or not any(map(self.is_split, (e, *e.args))):
-            if e.tag == "prefix" or not any(map(self.is_wide, e.args)) or e.lanes == 1:
-                return Op(e.name, tuple(map(self.lowered, e.args)), e.type, e.tag)
+        is_scalar = all(x.lanes == 1 for x in (e, *e.args))
+        if is_scalar or e.tag == "prefix" or not any(map(self.is_wide, (e, *e.args))):
+            return Op(e.name, tuple(map(self.lowered, e.args)), e.type, e.tag)
+        lane = Op("iota", (), self.type, e.lanes)
         if e.name == "iota":
-            return self.joined(Wide((Limb(Op("iota", (), self.type, e.tag)),)), e.type)
-        return super()._lower(e)
+            return self.joined(Wide((Limb(lane),)), e.type)
+        done = super()._lower(e)
+        if done.lanes < e.lanes and not self.is_wide(e):  # limbs folded, but users count on lanes
+            return Op("select", (Op("eq", (lane, lane), BOOL), done, done), e.type)
+        return done
 
     def _integer(self, e: Op) -> Wide:
+        signed, limits = self.signed, self.signed.limits
         match e:
             case Op("shuffle", (a, b)):
                 pairs = zip(self.of(a), self.of(b), strict=True)
                 return Wide.of(Limb(self._shuffled(*pair, e)) for pair in pairs)
-            case Op("min", (Op("max", (x, Const(low))), Const(high))) if (
-                low,
-                high,
-            ) == self.signed.limits:
-                whole = self.wide(x)  # it fits if every other limb only repeats the first's sign
-                fits = whole.eq(Wide((whole.low,)).sized(x.type.bits, Wide((whole.low,)).sign))
+            case Op("min", (Op("max", (x, Const(low))), Const(high))) if (low, high) == limits:
+                whole = self.wide(x)  # it fits if the other limbs only repeat the first's sign
+                first = Wide((whole.low,))
+                fits = whole.eq(first.sized(whole.bits, first.sign))
                 nearest = Wide(((whole.sign ^ high).unless(fits, whole.low),))
                 return nearest.sized(e.type.bits, nearest.sign)
             case Op("shr", (x, Const(places))) if x.type.signed:  # the sign comes in from above
@@ -104,7 +107,6 @@ class _Lanes(Limbs):
                 return (whole.sized(2 * whole.bits, whole.sign) >> places).sized(whole.bits)
             case Op("mul", pair) if all(map(self._is_one_signed_limb, pair)):
                 p, q = (self.wide(side).low for side in pair)
-                signed = self.signed
                 high = Op("mulhi", (resize(p.e, signed), resize(q.e, signed)), signed)
                 product = Wide((p * q, Limb(resize(high, self.type))))
                 return product.sized(e.type.bits, product.sign)

@@ -74,6 +74,10 @@ class Access:
         scalar, size = self.model.scalar, self.stored.size
         return Run(self.f, self.base, self.picks, scalar, size, self.align, self.aliasing)
 
+    def _by_lane(self, offsets: Value, value: Value) -> Value:
+        unit, is_store = self.access.buffer.unit, isinstance(self.access, Store)
+        return hvx.by_lane(self.f, self.base, unit, offsets, self.mask, value, is_store)
+
     def _prefetch(self, first: Value) -> None:
         read_into_every_level = [Value(flag, "i32") for flag in "031"]
         span = self.model.lanes * Load.GATHER_REACH if self.offsets else max(self.picks) + 1
@@ -145,8 +149,7 @@ class Access:
                 return joined(f, hvx.from_table(f, table, picks), picks.lanes)
             return avx512.from_table(f, table, picks)
         if self.values.is_hvx:
-            zeros = self.model.like("zeroinitializer")
-            return hvx.by_lane(f, self.base, self.unit, offsets, self.mask, zeros, is_store=False)
+            return self._by_lane(offsets, self.model.like("zeroinitializer"))
         if self.access.permutes != "window":
             return by_lane()[0]
         if (key := (self.access.index[-1], self.mask)) not in known:
@@ -169,7 +172,7 @@ class Access:
             how = "fadd" if self.stored.is_float else "add"
             f.let(f"atomicrmw {how} {self.base}, {value} {f.module.atomically}", value)
         elif self.values.is_hvx and self.offsets:
-            hvx.by_lane(f, self.base, self.unit, self.offsets, self.mask, value, is_store=True)
+            self._by_lane(self.offsets, value)
             return
         elif self.values.is_hvx and value.lanes > 1:
             return self._run.store_registers(value, self.mask)

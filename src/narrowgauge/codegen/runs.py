@@ -29,6 +29,8 @@ class Run(NamedTuple):
         f, span, lanes = self.f, self.span, len(self.picks)
         length = span if span % lanes == 0 else min(1 << span.bit_length() - 1, lanes)
         pieces, picks = self._pieces(length)
+        if span == 1:  # a stride of 0
+            return f.broadcast(pieces[0], lanes)
         return f.shuffle(joined(f, pieces, len(pieces) * length), picks)
 
     def load_registers(self, count: Value | None) -> Value:

@@ -69,7 +69,7 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     if not facts.proves(d >= 0):
         x, d = select(d < 0, -x, x), maximum(d, -d)
     result = scope.holding(x // d)
-    if facts.proves(x >= 0):
+    if facts.proves(x >= 0) or not scope.holding(x).signed:  # its type may take a wish
         return _unsigned(x, d, scope)
     # For negative x, x // d == ~(~x // d).
     if facts.launch.target.simd and x.lanes > 1:  # where a mask is dearer than a shift
@@ -110,13 +110,17 @@ def _by_constant(x: Expr, top: int, d: int) -> Expr | None:
 def _unsigned(x: Expr, d: Expr, scope: Scope, lowered: Expr | None = None) -> Expr:
     """x // d for x >= 0. It does not trap if d is 0, as in a lane that is switched off."""
     facts = scope.facts
+
+    def top() -> int:
+        return int(min(facts.range(x)[1], scope.holding(x).limits[1]))
+
     if (is_shared := _is_shared(x, d, scope)) and scope.holding(x, d) != scope.holding(x):
-        d = minimum(d, facts.range(x)[1] + 1)  # any greater one gives 0 too
+        d = minimum(d, top() + 1)  # any greater one gives 0 too
     held = scope.holding(x, d)
     type = integer(held.bits, signed=False)
     numerator = resize(lowered, type) if lowered else scope.as_type(x, type)
     if isinstance(d, Const) and facts.launch.target.simd and x.lanes > 1 and held.bits <= 32:
-        if (quotient := _by_constant(numerator, facts.range(x)[1], d.value)) is not None:
+        if (quotient := _by_constant(numerator, top(), d.value)) is not None:
             return quotient
     if isinstance(d, Const):  # LLVM multiplies for these
         return Op("udiv", (numerator, Const(max(d.value, 1), type)), type)

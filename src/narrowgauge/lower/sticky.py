@@ -29,11 +29,9 @@ def defer_checks(block: Block) -> Block:
         }
         state: State = {watch: watch[1] for watch in faults}
         out += _threaded(stmt, state)
-        for (name, limit, _), fault in faults.items():
-            kept = state[name, limit, _]
-            out.append(
-                Check(Op("le", (limit, kept) if name == "min" else (kept, limit), BOOL), fault)
-            )
+        for (name, limit, lanes), fault in faults.items():
+            ends = limit, state[name, limit, lanes]
+            out.append(Check(Op("le", ends if name == "min" else ends[::-1], BOOL), fault))
     return Block(tuple(out), block.results)
 
 
@@ -42,28 +40,25 @@ def _ignores_data(stmt: Stmt) -> bool:
         case Load() | Store():
             return all(map(is_index, stmt.index))
         case If():
-            return is_index(stmt.condition) or not find([stmt], Store) + find([stmt], Load) + find(
-                [stmt], Loop
-            )
+            is_pure = all(isinstance(x, If | Let | Check) for x in walk([stmt]))
+            return is_pure or is_index(stmt.condition)
         case Loop():
             return stmt.counted and not stmt.threads and is_index(stmt.start) and is_index(stmt.end)
-    return isinstance(stmt, Let | Check)
+        case Let():  # the end of a range may be named like a position, although data decide it
+            return not is_index(stmt.var) or is_index(stmt.value)
+    return isinstance(stmt, Check)
 
 
 def _watched(check: Check) -> list[tuple[Watch, Expr]]:
-    """The values that a check compares with constants, if it does nothing else."""
+    """The vectors of data that a check compares with constants, if it does nothing else."""
     found: list[tuple[Watch, Expr]] = []
     for part in conjuncts(check.condition):
         match part:
-            case Op("le", (Const() as low, x)) if x.type.is_int and x.lanes > 1 and not is_index(x):
-                found.append((("min", low, x.lanes), x))
-            case Op("le", (x, Const() as high)) if (
-                x.type.is_int and x.lanes > 1 and not is_index(x)
-            ):
-                found.append((("max", high, x.lanes), x))
+            case Op("le", (Const() as limit, x) | (x, Const() as limit)) if x.type.is_int:
+                found.append((("min" if limit is part.args[0] else "max", limit, x.lanes), x))
             case _:
                 return []
-    return found
+    return found if all(x.lanes > 1 and not is_index(x) for _, x in found) else []
 
 
 def _threaded(stmt: Stmt, state: State) -> list[Stmt]:

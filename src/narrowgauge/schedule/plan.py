@@ -33,7 +33,7 @@ from .vectors import vector_obstacle
 _SCALAR = 10.0  # the cost of a vector's elements one at a time, in contiguous vector loads
 _HEAVY = 24  # operations beside which a mask costs nothing
 _ROWS = 8  # of a stencil, computed side by side
-_SCALAR_TILE = 3
+_SCALAR_TILE = 3  # sums along each side, which leaves registers for their operands
 _LARGEST_TILE = 64  # rows to transpose in registers; more take too long to compile
 
 
@@ -186,9 +186,9 @@ class _Planner:
 
     def fills_a_tile(self, across: Loop, vector: Loop, facts: Facts) -> bool:
         """Where part of a tile would be gathered lane by lane, scalars do better."""
-        side = self.side(vector)
         if not self.target.simd:
             return True
+        side = self.side(vector)
         return side <= _LARGEST_TILE and facts.proves(across.trips >= side, wish=True)
 
     def transposed(self, across: Loop, vector: Loop) -> list[Loop]:
