@@ -28,6 +28,13 @@ def test_range_with_any_step(ends):
     assert isinstance(agrees(visit, X, 0, 5, 0), ValueError)
 
 
+def test_a_comparison_with_a_constant_past_the_word():
+    def tests(n):
+        return n < 2**64, n >= 2**64, n == 2**64, -(2**70) <= n, -(2**70) > n
+
+    assert ng.kernel(tests)(2**64 - 1) == tests(2**64 - 1)
+
+
 def test_things_to_loop_over():
     def loops(x, m, out):
         total = 0

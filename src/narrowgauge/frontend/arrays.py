@@ -88,7 +88,7 @@ def _gathered(b: Builder, view: View, key: Value, name: str) -> Value:
 def assign(b: Builder, view: View, value: Value, name: str, mask: Value = TRUE) -> None:
     """`view[...] = value`, in the elements for which `mask` is true."""
     if isinstance(value, tuple) and view.axes:
-        if len(view.axes) == 1 and len(value) > 1 and not any(map(is_array, _leaves(value))):
+        if len(value) > 1 and len(_shape_of(value)) == len(view.axes):  # in turn, as in NumPy
             return _assign_items(b, view, value, name)
         value = from_items(b, value, view.dtype)
     source, test = formula(b, value), formula(b, mask)

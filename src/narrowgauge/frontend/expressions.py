@@ -6,6 +6,8 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from types import ModuleType
 
+import numpy as np
+
 from ..ir.expr import FALSE, TRUE, Const, Expr
 from ..ir.stmt import Alloc, Store
 from ..ir.types import BOOL
@@ -33,7 +35,7 @@ from .values import (
 from .views import narrowed
 
 _MAX_LIST = 64  # items in a list comprehension
-_OF_LISTS = (sum, min, max)
+_OF_LISTS = (sum, min, max, np.array)  # these take one of any length
 _REMEDIES: dict[type[ast.AST], str] = {
     ast.ListComp: "a list has a small constant length, so fill an array from `np.empty` in a loop",
     ast.Dict: "use arrays or tuples",
@@ -153,10 +155,8 @@ class Expressions:
                 return Closure(node, self)
             case ast.GeneratorExp(item, [ast.comprehension(target, iterable, [])]):
                 return self.generator(item, target, iterable)
-            case ast.ListComp(item, [ast.comprehension(target, iterable, [])]):
-                made = self.generator(item, target, iterable)
-                if isinstance(count := made.stop - made.start, Const) and count.value <= _MAX_LIST:
-                    return tuple(made.at(Const(at)) for at in range(count.value))
+            case ast.ListComp() if isinstance(items := self.listed(node), tuple):
+                return items
         remedy = _REMEDIES.get(type(node), "use plain loops and assignments")
         b.reject(f"this kind of expression is not supported; {remedy}")
 
@@ -199,6 +199,16 @@ class Expressions:
             return scope.expr(item)
 
         return Sequence(items.start, items.stop, produce)
+
+    def listed(self, node: ast.ListComp) -> Value:
+        """A tuple if the list is short and of constant length, and otherwise a generator."""
+        first, *others = node.generators
+        if others or first.ifs:
+            return None
+        made = self.generator(node.elt, first.target, first.iter)
+        if isinstance(count := made.stop - made.start, Const) and count.value <= _MAX_LIST:
+            return tuple(made.at(Const(at)) for at in range(count.value))
+        return made
 
     def unpack(self, target: ast.expr, value: Value) -> None:
         """`target = value`."""
@@ -290,10 +300,9 @@ class Expressions:
         b, bound = self.b, []
         if isinstance(callee, library.Method):
             callee, bound = callee.function, [callee.owner]
-        match args:
-            case [ast.ListComp(item, [ast.comprehension(_, ast.Call(), [])] as clauses)]:
-                if any(callee is function for function in _OF_LISTS):  # of any length
-                    args = [ast.copy_location(ast.GeneratorExp(item, clauses), args[0])]
+        if args and isinstance(args[0], ast.ListComp) and any(callee is f for f in _OF_LISTS):
+            with self.at(args[0]):
+                bound, args = [self.listed(args[0]) or self.expr(args[0])], args[1:]
         values = self.operands([*args, *(keyword.value for keyword in keywords)], bound)
         named = {str(keyword.arg): arrays.kept(b, values.pop()) for keyword in keywords[::-1]}
         if isinstance(callee, Closure):

@@ -4,6 +4,7 @@ A *form* is what values must share to merge: a number's type, a tuple's length, 
 What differs between them is a flat list of numbers, which an `If` or a `Loop` hands on.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +19,7 @@ from .numbers import common_type, convert, parts
 from .values import Axis, Choice, Complex, Maybe, Record, Value, View, describe
 
 State = dict[str, Value]
-_MAX_CHOICES = 32
+_MAX_PARTS = 8  # of one array, in a choice; a loop that slices it anew would add them for ever
 ABSENT = object()  # the value, and the form, of a name that a path has not assigned
 
 
@@ -86,7 +87,8 @@ def _unify(b: Builder, name: str, form: Any, value: Value) -> Any:
         case _Views((view,), movable), View() if _skeleton(view) == _skeleton(value):
             return _Views((view,), movable or view != value)
         case _Views(views, False), View() | Choice():
-            if len(views := tuple(dict.fromkeys(views + _form(value).views))) > _MAX_CHOICES:
+            views = tuple(dict.fromkeys(views + _form(value).views))
+            if max(Counter(view.buffer for view in views).values()) > _MAX_PARTS:
                 b.reject(f"`{name}` may be too many different arrays; copy into one, with `[:] =`")
             return _Views(views)
     if form is value or (isinstance(form, str) and form == value):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir.expr import FALSE, ONE, TRUE, Const, Expr, between, call, maximum, minimum, op, select
-from ..ir.types import BOOL, INT, WEAK, integer
+from ..ir.types import BOOL, INT, WEAK, integer, word_limits
 from . import prelude
 from .builder import Builder
 from .join import choose
@@ -166,7 +166,13 @@ def compare(b: Builder, symbol: str, left: Value, right: Value) -> Expr:
             if not any(isinstance(side, View | Complex | Choice) for side in (left, right)):
                 return Const(bool(left == right), BOOL)
     name = {"<": "lt", "<=": "le", "==": "eq"}[symbol]
-    x, y = (b.exact(side) for side in promoted(b, left, right))
+    x, y = promoted(b, left, right)
+    low, high = word_limits(b.word)
+    for far, other, sign in ((y, x, 1), (x, y, -1)):  # a constant past the word, as in `n < 2**64`
+        if isinstance(far, Const) and far.type.is_int and not low <= far.value <= high:
+            b.exact(other)
+            return Const(name != "eq" and far.value * sign > 0, BOOL)
+    x, y = b.exact(x), b.exact(y)
     if isinstance(x, Const) and isinstance(y, Const):
         return Const(getattr(operator, name)(x.value, y.value), BOOL)
     plain = op(name, x, y, type=BOOL)
