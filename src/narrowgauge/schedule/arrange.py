@@ -16,9 +16,11 @@ from .labels import Step, kept, labelled
 from .layout import settle_layout
 from .producers import has_producers, inline_cheap
 from .registers import carry_best_elements, promote_elements
+from .scalars import into_scalars
 from .specialise import specialise
 from .streamline import streamline, tighten
 from .unflatten import unflatten
+from .versions import guard_ranges
 
 
 def arrange(
@@ -37,13 +39,19 @@ def arrange(
             return _by_steps(program, facts, strict, hopeful, steps)
         except ScheduleError as error:
             program = replace(program, declined=str(error))
+    program = into_scalars(program, facts)
     if has_producers(program.body):
         plain = prepared(program, facts, hopeful)
         if (staged := _staged(plain, facts)) is not plain:
             program = replace(staged, body=kept(staged.body, False))
     stages = {"prove": (program := replace(program, body=streamline(program.body, facts)))}
     stages["unflatten"] = program = replace(program, body=unflatten(program.body, facts))
-    return stages | {"hope": hope(program, facts)} if hopeful else stages
+    if hopeful:
+        stages["hope"] = program = hope(program, facts)
+    if not (program.hopeful or launch.target.gpu):
+        if (guarded := guard_ranges(program.body, facts)) is not program.body:
+            stages["versions"] = replace(program, body=guarded)
+    return stages
 
 
 def size_of(program: Program, launch: Launch) -> Expr:

@@ -10,16 +10,21 @@ from typing import Any
 from ..arith.facts import Facts
 from ..arith.poly import Poly
 from ..ir.expr import Const, Expr, Op, Var, between, by_serial, is_launch, nodes, substitute
-from ..ir.stmt import Alloc, Loop, Program
+from ..ir.stmt import Alloc, Check, Loop, Program
 from ..ir.walk import accesses, find, substitute_block, with_buffers
 
 _SMALL = 8
+_SMALL_ARRAY = 16
 
 
 def specialise(program: Program, facts: Facts, is_hot: Expr) -> Program:
     launch, values = facts.launch, dict[Expr, Expr]()
-    for var in dict.fromkeys(_candidates(program, facts)):
-        if launch.require(is_hot & between(1, var, _SMALL)):
+    for var, extent in _expected(program):
+        if var not in values and launch.require(var.eq(extent)):
+            values[var] = extent
+    limits = dict.fromkeys(_candidates(program, facts), _SMALL)
+    for var, most in (limits | dict.fromkeys(_local_extents(program), _SMALL_ARRAY)).items():
+        if var not in values and launch.require(is_hot & between(1, var, most)):
             launch.require(var.eq(launch.value(var)))
             values[var] = Const(launch.value(var))
     return with_inputs(program, values) if values else program
@@ -39,6 +44,31 @@ def with_inputs(program: Program, values: Mapping[Any, Expr]) -> Program:
     arrays = tuple(replace(array, buffer=buffers[array.buffer]) for array in program.arrays)
     body = with_buffers(substitute_block(program.body, values), buffers)
     return replace(program, arrays=arrays, body=body)
+
+
+def _expected(program: Program) -> Iterator[tuple[Var, Const]]:
+    """The extents that are known, or that the source tests against a constant, as by unpacking."""
+    for array in (array for array in program.arrays if array.contents):
+        last, _ = array.contents[-1]
+        for extent, at in zip(array.buffer.shape or (), last, strict=True):
+            if isinstance(extent, Var):
+                yield extent, Const(at + 1)
+    extents = {e for array in program.arrays for e in array.buffer.shape or ()}
+    for check in find(program.body.stmts, Check):
+        test = check.condition
+        while isinstance(test, Op) and test.name == "or":  # the alternatives are to broadcast
+            test = test.args[0]
+        match test:
+            case Op("eq", (Var() as var, Const() as n) | (Const() as n, Var() as var)):
+                if var in extents:
+                    yield var, n
+
+
+def _local_extents(program: Program) -> Iterator[Var]:
+    """The arguments' extents that are also those of arrays made in loops, as in `d = a[i] - b`."""
+    extents = {e for array in program.arrays for e in array.buffer.shape or ()}
+    for alloc in find(find(program.body.stmts, Loop), Alloc):
+        yield from (var for e in alloc.shape for var in sorted(e.free & extents, key=by_serial))
 
 
 def _candidates(program: Program, facts: Facts) -> Iterator[Var]:

@@ -6,6 +6,7 @@ from ..arith.prune import drop_unread
 from ..arith.simplify import simplify
 from ..ir.stmt import Block, Loop
 from ..ir.walk import find
+from .exits import sink_last_values
 from .fuse import fuse_loops
 from .order import sink_loads, sink_updates
 from .registers import carry_best_elements, promote_elements
@@ -13,6 +14,8 @@ from .registers import carry_best_elements, promote_elements
 
 def streamline(block: Block, facts: Facts) -> Block:
     block = tighten(simplify(block, facts), facts)
+    if (sunk := sink_last_values(block)) is not block:
+        block = simplify(sunk, facts)
     plain = outline(block := sink_updates(sink_loads(block), facts))
     block = fuse_loops(carry_best_elements(promote_elements(block, facts), facts), facts)
     return drop_unread(block if outline(block) == plain else tighten(simplify(block, facts), facts))
