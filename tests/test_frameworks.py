@@ -136,6 +136,18 @@ def test_errors_pass_through():
         compiled(lambda x: pick(x, 2**32) + 1)(torch.zeros(3))
 
 
+def test_a_plain_kernel_only_breaks_the_graph():
+    new, warm = ng.kernel(shifted), ng.kernel(lambda x: (x, x[1:], x * 2))
+    warm(torch.ones(3))
+
+    def model(x):
+        new(x * 2, out := torch.empty_like(x))
+        same, rest, twice = warm(out + 1)
+        return same + float(rest[0]) + torch.from_numpy(twice)
+
+    assert torch.compile(model, backend="eager")(torch.arange(3.0)).tolist() == [14, 20, 8]
+
+
 STATE = np.zeros(1)
 
 
