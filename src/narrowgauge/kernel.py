@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, overload
 from .dispatch import Family
 from .errors import TargetError
 from .frontend import Definition, PythonLoops, Translation
-from .ir.signature import Kind, Several, Spec, Static
+from .ir.signature import Kind, Spec
 from .pipeline import Options, compiling
 from .runtime.arguments import Leaves
 from .runtime.devices import Where
+from .runtime.tuples import chained
 from .runtime.untraced import untraced
 from .target import Target, find_target
 
@@ -189,12 +190,11 @@ class Kernel:
         return _is_interpreted and is_loops and not str(self.__module__).startswith("narrowgauge.")
 
     def _link(self) -> None:
-        """Chains the variants that take the arguments as they come, the oldest first."""
+        """Chains the variants, so that a call needs no dispatch. The oldest come first."""
         call, families = self._dispatch, {} if self._is_interpreted else self._families
         for (kinds, *_), family in reversed(list(families.items())):
-            if self._is_plain and not any(isinstance(kind, Several | Static) for kind in kinds):
-                for variant in reversed(family.variants[family.hopeful].values()):
-                    call = variant.before(call)
+            if self._is_plain:
+                call = chained(kinds, [*family.variants[family.hopeful].values()], call)
         self.__call__ = call
 
 
