@@ -141,7 +141,8 @@ def test_a_plain_kernel_only_breaks_the_graph():
     warm(torch.ones(3))
 
     def model(x):
-        new(x * 2, out := torch.empty_like(x))
+        for _ in range(2):
+            new(x * 2, out := torch.empty_like(x), 1, None)
         same, rest, twice = warm(out + 1)
         return same + float(rest[0]) + torch.from_numpy(twice)
 

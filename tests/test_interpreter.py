@@ -109,6 +109,7 @@ def raised(data):
         (lambda x: (np.maximum(x[0], 3) * 2, (x[::-1] - x).min(), 2**70 // 2**10), BYTES, None),
         (lambda x: (Pair(x[0], 1) * Pair(x[1], 2), x[0] * 1.0 < 2**64, 2**-1), BYTES, None),
         (lambda x: (x[0] / 0, math.sqrt(-x[0]), math.exp(x[1]), ~(x[0] > 1)), FLOATS, None),
+        (lambda x: (x[0] < 2**64, -(2**70) >= x[2]), LARGE, None),
         (hashed, LARGE, None),
         (decided, LARGE, None),
         (carried, LARGE, OverflowError),

@@ -24,10 +24,7 @@ class Known(int):
 
 
 def _comparison(test: Callable[[Any, Any], bool]) -> Any:
-    def compare(self: "Wide", other: Any) -> bool:
-        return self.fail() if isinstance(other, int | Wide) else test(float(self), other)
-
-    return compare
+    return lambda self, other: test(self.value, other) if self.is_known else self.fail()
 
 
 class Wide:
