@@ -195,6 +195,8 @@ class Kernel:
         for (kinds, *_), family in reversed(list(families.items())):
             if self._is_plain:
                 call = chained(kinds, [*family.variants[family.hopeful].values()], call)
+                if isinstance(call, FunctionType):  # it spreads tuples in Python
+                    call = untraced(call)
         self.__call__ = call
 
 
