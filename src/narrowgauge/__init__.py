@@ -12,7 +12,7 @@ from .runtime.native import set_threads, threads
 from .target import targets
 
 if TYPE_CHECKING:
-    from . import blas, te
+    from . import audit, blas, te
     from .explain import Report
     from .scheduling import Schedule
 
@@ -25,6 +25,7 @@ __all__ = [
     "Schedule",
     "ScheduleError",
     "TargetError",
+    "audit",
     "blas",
     "dim",
     "kernel",
@@ -40,7 +41,7 @@ __all__ = [
     "wrap",
 ]
 # What most programs never need is loaded on first use.
-_MODULES = ("blas", "te")
+_MODULES = ("audit", "blas", "te")
 _HOMES = {"Report": "explain", "Schedule": "scheduling"}
 
 if not TYPE_CHECKING:  # or a checker would take any misspelt name
