@@ -6,7 +6,6 @@ test_parity.py compares their results with the CPU's.
 import os
 import shutil
 import signal
-import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -22,6 +21,7 @@ from machines import CROSS
 from numpy.lib.stride_tricks import as_strided
 from reference import fenced
 from test_large import copy, count_true, poke
+from test_support import imports
 
 import narrowgauge as ng
 from narrowgauge import te
@@ -32,16 +32,6 @@ from narrowgauge.target import _cpu, find_target
 
 on_each = pytest.mark.parametrize("target", CROSS.values())
 on_32_bits = pytest.mark.parametrize("target", ["hexagon", "arm"])
-
-
-def imports(kernel, *args):
-    """The undefined symbols of a kernel's object."""
-    data = to_object(kernel.explain(*args).code, target := kernel._options.target)
-    sections = {s.name(): s.data() for s in llvm.ObjectFileRef.from_data(data).sections()}
-    name_and_section = "<I10xH" if target.address_bits == 32 else "<I2xH16x"
-    symbols, text = struct.iter_unpack(name_and_section, sections[b".symtab"]), sections[b".strtab"]
-    names = (text[at:].partition(b"\0")[0] for at, section in symbols if not section)
-    return {name.decode() for name in names} - {"", "_GLOBAL_OFFSET_TABLE_"}
 
 
 @on_each
@@ -55,9 +45,14 @@ def test_an_object_needs_nothing_but_memory_for_large_scratch(target):
     def reverse(x):
         x[:] = x[::-1]
 
+    def needs(function, *args):
+        code = ng.kernel(function, target=row).explain(*args).code
+        return imports(to_object(code, row), row)
+
+    row = find_target(target)
     x, n = ng.spec(10**7, "float64"), ng.spec(10**7, "int64")
-    assert not imports(ng.kernel(mixed, target=target), x, n, ng.spec(10**7, "float16"))
-    assert imports(ng.kernel(reverse, target=target), x) == {"calloc", "free"}
+    assert not needs(mixed, x, n, ng.spec(10**7, "float16"))
+    assert needs(reverse, x) == {"calloc", "free"}
 
 
 def test_an_aarch64_host_takes_that_row(monkeypatch):

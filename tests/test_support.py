@@ -1,8 +1,11 @@
-"""The helpers that freestanding code has in place of libraries give the CPU's own bits."""
+"""The helpers that code has in place of libraries give the right bits."""
 
 import ctypes
 import itertools
 import math
+import random
+import struct
+from contextlib import contextmanager
 from fractions import Fraction
 
 import llvmlite.binding as llvm
@@ -15,6 +18,15 @@ from narrowgauge.codegen.machine import function_attributes, machine, to_object
 from narrowgauge.codegen.support import emit_support
 
 on_each = pytest.mark.parametrize("target", CROSS, ids=CROSS.get)
+
+
+def imports(data, target):
+    """The undefined symbols of an object."""
+    sections = {s.name(): s.data() for s in llvm.ObjectFileRef.from_data(data).sections()}
+    name_and_section = "<I10xH" if target.address_bits == 32 else "<I2xH16x"
+    symbols, text = struct.iter_unpack(name_and_section, sections[b".symtab"]), sections[b".strtab"]
+    names = (text[at:].partition(b"\0")[0] for at, section in symbols if not section)
+    return {name.decode() for name in names} - {"", "_GLOBAL_OFFSET_TABLE_"}
 
 
 def awkward(dtype, count, seed=0):
@@ -104,16 +116,46 @@ def test_division_and_conversion_of_integers(dtype, target):
     assert np.array_equal(out, [x // y, x % y, *back])
 
 
-@pytest.fixture(scope="module")
-def helpers():
-    """Those that no kernel can aim at, compiled for this processor."""
-    names = "fma", "memmove", "memset"
-    data = to_object(emit_support(names, CPU, function_attributes(CPU)), CPU)
-    builder = llvm.JITLibraryBuilder().add_object_img(data)
+@contextmanager
+def loaded(text, *names):
+    """Compiled for this processor."""
+    builder = llvm.JITLibraryBuilder().add_object_img(to_object(text, CPU))
     for name in names:
         builder.export_symbol(name)
     jit = llvm.create_lljit_compiler(machine(CPU), use_jit_link=True)
     yield builder.link(jit, "helpers")
+
+
+@pytest.mark.parametrize("operation", ["udiv", "urem", "sdiv", "srem"])
+def test_the_cpu_divides_128_bits_with_no_library(operation):
+    """LLVM makes such divisions by itself, when it counts a loop's iterations."""
+    text = f"""define void @divide(ptr %p, ptr %q) {{
+        %x = load i128, ptr %p, align 1
+        %d = load i128, ptr %q, align 1
+        %r = {operation} i128 %x, %d
+        store i128 %r, ptr %p, align 1
+        ret void }}"""
+    rng, signed = random.Random(0), operation[0] == "s"
+    assert b"ti3\0" in (data := to_object(text, CPU)) and not imports(data, CPU)
+    with loaded(text, "divide") as library:
+        divide = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p)(library["divide"])
+        for _ in range(1000):
+            x, d = (rng.getrandbits(128) - (signed << 127) >> rng.randrange(128) or 1 for _ in "xd")
+            p, q = (
+                ctypes.create_string_buffer(n.to_bytes(16, "little", signed=signed)) for n in (x, d)
+            )
+            divide(p, q)
+            quotient = math.trunc(Fraction(x, d))
+            expected = quotient if operation.endswith("div") else x - quotient * d
+            assert int.from_bytes(p.raw[:16], "little", signed=signed) == expected
+
+
+@pytest.fixture(scope="module")
+def helpers():
+    """Those that no kernel can aim at."""
+    names = "fma", "memmove", "memset"
+    with loaded(emit_support(names, CPU, function_attributes(CPU)), *names) as library:
+        yield library
 
 
 def test_multiply_add_rounds_once(helpers):

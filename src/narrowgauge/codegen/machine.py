@@ -94,28 +94,33 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     return module
 
 
-def _self_contained(module: llvm.ModuleRef, target: Target, effort: int) -> bytes:
+def to_object(text: str, target: Target, effort: int = 2) -> bytes:
     """An object that has its own copy of each helper that it calls.
 
     Which those are shows only once instructions have been chosen, and helpers call helpers.
     """
-    from .support import NAMES, emit_support  # most programs never need it
-
+    module = _optimised(text, target, effort)
     while True:
         data = bytes(machine(target, effort).emit_object(module.clone()))
-        defined = {function.name for function in module.functions if not function.is_declaration}
-        missing = [name for name in NAMES if name not in defined and f"{name}\0".encode() in data]
-        if not missing:
+        if not (missing := _missing_helpers(data, module, target)):
             return data
-        text = emit_support(missing, target, function_attributes(target))
-        _link_privately(module, _optimised(text, target, effort))
+        from .support import emit_support
+
+        helpers = emit_support(missing, target, function_attributes(target))
+        _link_privately(module, _optimised(helpers, target, effort))
 
 
-def to_object(text: str, target: Target, effort: int = 2) -> bytes:
-    module = _optimised(text, target, effort)
-    if target.freestanding:
-        return _self_contained(module, target, effort)
-    return bytes(machine(target, effort).emit_object(module))
+def _missing_helpers(data: bytes, module: llvm.ModuleRef, target: Target) -> list[str]:
+    """A process has the C library's functions, but perhaps not compiler-rt's, which begin `__`."""
+    sections = llvm.ObjectFileRef.from_data(data).sections()
+    symbols = next(section.data() for section in sections if section.name() == b".strtab")
+    if not target.freestanding and b"__" not in symbols:
+        return []
+    from .support import NAMES  # most programs never need it
+
+    defined = {function.name for function in module.functions if not function.is_declaration}
+    names = (name for name in NAMES if target.freestanding or name.startswith("__"))
+    return [name for name in names if name not in defined and f"{name}\0".encode() in symbols]
 
 
 def to_assembly(text: str, target: Target) -> str:

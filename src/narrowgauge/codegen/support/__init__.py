@@ -1,4 +1,4 @@
-"""What freestanding code has in place of a C library and compiler-rt.
+"""What code has in place of compiler-rt, and freestanding code in place of a C library too.
 
 LLVM calls a function, by a name of its own choice, for each operation that a machine lacks. This
 package writes those functions, so that an object needs nothing from outside. The one exception is
@@ -31,9 +31,10 @@ for _form, _suffix in ((SINGLE, "f"), (DOUBLE, "")):
 for _sign, _divide in (("u", integers.divide), ("", integers.divide_signed)):
     _HELPERS[f"__aeabi_{_sign}ldivmod"] = "{i64,i64} i64 i64", _divide
     for _at, _name in enumerate(("div", "mod")):
-        for _size, _type in (("si", "i32 "), ("di", "i64 ")):
-            _part = partial(integers.part, _divide, _at)
-            _HELPERS[f"__hexagon_{_sign}{_name}{_size}3"] = _type * 3, _part
+        _part = partial(integers.part, _divide, _at)
+        _HELPERS[f"__hexagon_{_sign}{_name}si3"] = "i32 i32 i32", _part
+        _HELPERS[f"__hexagon_{_sign}{_name}di3"] = "i64 i64 i64", _part
+        _HELPERS[f"__{_sign}{_name}ti3"] = "i128 i128 i128", _part
     # ARM's own helpers take floats in integer registers.
     for _form, _letter in ((SINGLE, "f"), (DOUBLE, "d")):
         _from, _to = (partial(f, _form, not _sign) for f in (floats.from_int, floats.to_int))
