@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .scheduling import Schedule
 
 Kinds = tuple[Kind, ...]
+_SIGNATURES = 256  # that a kernel keeps in memory; the oldest then goes
 
 _kernels = weakref.WeakSet["Kernel"]()
 _is_interpreted = os.environ.get("NARROWGAUGE_INTERPRET", "") not in ("", "0")
@@ -164,10 +165,12 @@ class Kernel:
         family = self._families.get(key)
         if family is None or not family.is_current:
             with compiling():
-                if self._families.get(key) is not family:  # another thread was first
-                    return self._families[key]
+                if (latest := self._families.get(key)) and latest is not family:
+                    return latest  # another thread was first
                 family = Family(self._translate(kinds), options, ordinal, self._link)
                 self._families[key] = family
+                if len(self._families) > _SIGNATURES:  # as when each call brings a new lambda
+                    del self._families[next(iter(self._families))]
         return family
 
     @untraced
