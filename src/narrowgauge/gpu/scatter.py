@@ -8,7 +8,7 @@ from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, minimum
 from ..ir.stmt import Alloc, Barrier, Block, Buffer, Load, Loop, Stmt, Store
 from ..ir.types import integer
 from ..ir.walk import find, map_statements, with_buffers
-from ..schedule.private import Scatter
+from ..schedule.private import Scatter, listed
 from .grid import Digits, Place, described, launch, only_if, points, runs
 from .shares import Share, shared_band
 
@@ -16,8 +16,8 @@ _SHARE = 64  # iterations for each thread, before there are more blocks
 
 
 def atomically(scatter: Scatter, facts: Facts) -> Stmt | None:
-    loop, table, terms = scatter
-    if table.unit != table.dtype.size or (table.dtype.is_float and table.unit < 4):
+    loop, tables, terms = scatter
+    if any(t.unit != t.dtype.size or (t.dtype.is_float and t.unit < 4) for t in tables):
         return None
 
     def rule(stmt: Stmt) -> list[Stmt]:
@@ -25,10 +25,10 @@ def atomically(scatter: Scatter, facts: Facts) -> Stmt | None:
             return [replace(stmt, promised=True)]
         if isinstance(stmt, Store):
             return [replace(stmt, value=terms[stmt], adds=True)]
-        return [] if isinstance(stmt, Load) and stmt.buffer is table else [stmt]
+        return [] if isinstance(stmt, Load) and stmt.buffer in tables else [stmt]
 
     loop = replace(loop, body=map_statements(loop.body, rule), promised=True)
-    return remark(over(loop, loop.start, loop.end, ()), f"adds to `{table.name}` atomically")
+    return remark(over(loop, loop.start, loop.end, ()), f"adds to {listed(tables)} atomically")
 
 
 def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
@@ -37,7 +37,7 @@ def through_shared_memory(loop: Loop, place: Place) -> Stmt | None:
     if not stores or not stores[0].adds or find(loops[-1].body.stmts, Loop):
         return None
     table, site, threads, total = stores[0].buffer, loop.site, place.gpu.threads, points(loops)
-    if not table.shape or len(table.shape) > 1:
+    if not table.shape or len(table.shape) > 1 or any(x.buffer is not table for x in stores):
         return None
     (length,), room = table.shape, place.gpu.shared_bytes // 8
     if not place.when((length <= room) & (total >= length * _SHARE)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..arith.facts import Facts
 from ..arith.launch import Launch
 from ..ir.stmt import Program
+from .common import share_floats
 from .floats import lower_floats
 from .interleave import merge_loads, merge_stores
 from .lanes import narrow_lanes
@@ -31,4 +32,5 @@ def lower(program: Program, launch: Launch, min_bits: int) -> Iterator[tuple[str
     if launch.target.simd:
         body = narrow_lanes(defer_checks(program.body) if program.hopeful else program.body)
         yield "lanes", (program := replace(program, body=body))
-    yield "sequence", replace(program, body=sequence_tiles(program.body))
+    body = sequence_tiles(program.body)
+    yield "sequence", replace(program, body=body if launch.target.gpu else share_floats(body))

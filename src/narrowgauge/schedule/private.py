@@ -21,6 +21,7 @@ from ..ir.expr import (
     Expr,
     Op,
     Var,
+    all_of,
     between,
     conjuncts,
     maximum,
@@ -39,21 +40,21 @@ _PADDING = 16  # elements between copies, so that no two share a cache line
 
 
 class Scatter(NamedTuple):
-    """A loop that only adds to `table`, without the checks that its totals fit."""
+    """A loop that only adds to some tables, without the checks that its totals fit."""
 
     loop: Loop
-    table: Buffer
+    tables: list[Buffer]
     terms: dict[Store, Expr]  # what each store adds
 
 
 def privatise(block: Block, facts: Facts, threads: Var, strict: bool) -> Block:
     def faster(scatter: Scatter, here: Facts) -> Stmt | None:
-        loop, table, launch = scatter.loop, scatter.table, here.launch
-        total, size = iterations([loop], here), product(table.shape or ())
+        loop, tables, launch = scatter.loop, scatter.tables, here.launch
+        total, size = iterations([loop], here), sum((product(t.shape or ()) for t in tables), ZERO)
         is_worth_threads = (threads > 1) & (total >= (size + launch.target.grain) * threads)
         if not launch.target.freestanding and launch.require(is_worth_threads):
-            return If(loop.start < loop.end, _with_copies(loop, table, threads))
-        if table.dtype.is_int and launch.require(total >= size * 4):
+            return If(loop.start < loop.end, _with_copies(loop, tables, threads))
+        if any(table.dtype.is_int for table in tables) and launch.require(total >= size * 4):
             return over(loop, loop.start, loop.end, ())
         return None
 
@@ -67,33 +68,37 @@ def map_scatters(
 
     def visit(loop: Loop, here: Facts) -> Iterable[Stmt]:
         stores = find([loop], Store)
-        if not loop.obstacle or loop.carried or len({store.buffer for store in stores}) != 1:
+        tables = list(dict.fromkeys(store.buffer for store in stores))
+        if not loop.obstacle or loop.carried or not tables or is_asked([loop], "parallel"):
             return [loop]
-        if is_asked([loop], "parallel"):
-            return [loop]
-        table = stores[0].buffer
-        if not table.shape or table.tangled or (strict and table.dtype.is_float):
+        if any(not t.shape or t.tangled or (strict and t.dtype.is_float) for t in tables):
             return [loop]
         unchecked = replace(loop, body=_without(loop.body, _range_checks(loop)))
-        terms = _terms(unchecked, table)
+        terms = {store: e for table in tables for store, e in _terms(unchecked, table).items()}
         rest = replace(loop, body=_without(unchecked.body, stores))
-        if not terms or examined(rest, here, strict).obstacle:
+        if len(terms) < len(stores) or examined(rest, here, strict).obstacle:
             return [loop]
-        reach = _reach([loop], terms, here) if table.dtype.is_int else None
-        if table.dtype.is_int:
-            room = min(table.dtype.limits[1], INT64.limits[1]) // 2
-            if not reach or not here.nonnegative(-reach + room, wish=True):
-                return [loop]
-        if (fast := faster(Scatter(unchecked, table, terms), here)) is None:
+        surveys = [_survey(loop, table, terms, here) for table in tables if table.dtype.is_int]
+        if None in surveys or (fast := faster(Scatter(unchecked, tables, terms), here)) is None:
             return [loop]
-        if not reach:
+        if not surveys:
             return [fast]
-        low, high = table.dtype.limits
-        falls = any(here.interval(term)[0] < 0 for term in terms.values())
-        survey = _all_between(table, reach.expr * falls + low, high - reach.expr, loop.site)
-        return [*survey.stmts, If(survey.results[0], Block((fast,)), Block((loop,)))]
+        is_safe = all_of(survey.results[0] for survey in surveys if survey)
+        looks = (stmt for survey in surveys if survey for stmt in survey.stmts)
+        return [*looks, If(is_safe, Block((fast,)), Block((loop,)))]
 
     return map_loops(block, facts, visit)
+
+
+def _survey(loop: Loop, table: Buffer, terms: dict[Store, Expr], facts: Facts) -> Block | None:
+    """Tests that a table of integers has room for all that the loop may add."""
+    terms = {store: term for store, term in terms.items() if store.buffer is table}
+    low, high = table.dtype.limits
+    reach, room = _reach([loop], terms, facts), min(high, INT64.limits[1]) // 2
+    if not reach or not facts.nonnegative(-reach + room, wish=True):
+        return None
+    falls = any(facts.interval(term)[0] < 0 for term in terms.values())
+    return _all_between(table, reach.expr * falls + low, high - reach.expr, loop.site)
 
 
 def _without(block: Block, unwanted: Iterable[Stmt]) -> Block:
@@ -139,7 +144,7 @@ def _reach(stmts: Iterable[Stmt], terms: dict[Store, Expr], facts: Facts) -> Pol
     """How far all the updates together can move one element."""
     total = Poly.of(0)
     for stmt in stmts:
-        if isinstance(stmt, Store):
+        if isinstance(stmt, Store) and stmt in terms:
             total += min(magnitude(facts.interval(terms[stmt])), 1 << 64)
         times: Poly | None = Poly.of(1)
         inside = facts
@@ -167,34 +172,44 @@ def _all_between(table: Buffer, low: Expr, high: Expr, site: Site) -> Block:
     return block
 
 
-def _with_copies(loop: Loop, table: Buffer, threads: Var) -> Block:
-    assert table.shape
-    site, dtype = loop.site, INT64 if table.dtype.is_int else table.dtype
-    shape = (threads, *table.shape[:-1], table.shape[-1] + _PADDING)
-    copies, chunk = Buffer(table.name + ".copies", dtype, dtype.size, shape), counter("chunk")
+def _with_copies(loop: Loop, tables: list[Buffer], threads: Var) -> Block:
+    site, chunk, copies = loop.site, counter("chunk"), dict[Buffer, Buffer]()
+    for table in tables:
+        assert table.shape
+        dtype = INT64 if table.dtype.is_int else table.dtype
+        shape = (threads, *table.shape[:-1], table.shape[-1] + _PADDING)
+        copies[table] = Buffer(table.name + ".copies", dtype, dtype.size, shape)
 
     def redirect(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Load | Store) and stmt.buffer is table:
-            return [replace(stmt, buffer=copies, index=(chunk, *stmt.index))]
+        if isinstance(stmt, Load | Store) and stmt.buffer in copies:
+            return [replace(stmt, buffer=copies[stmt.buffer], index=(chunk, *stmt.index))]
         return [stmt]
 
-    widened = {load.var: copies.element() for load in find([loop], Load) if load.buffer is table}
+    widened = {x.var: copies[x.buffer].element() for x in find([loop], Load) if x.buffer in copies}
     body = substitute_block(map_statements(loop.body, redirect), widened)
     share = (loop.trips - 1) // threads + 1
     start = loop.start + chunk * share
     part = over(replace(loop, body=body), start, minimum(start + share, loop.end), ())
-    part = remark(part, f"on threads, each adding into its own copy of `{table.name}`")
+    part = remark(part, f"on threads, each adding into its own copy of {listed(tables)}")
+    return Block(
+        (
+            *(Alloc.own(own, site, zeroed=True) for own in copies.values()),
+            Loop(chunk, ZERO, threads, Block((part,)), site, threads=True),
+            *(_merged(table, own, threads, site) for table, own in copies.items()),
+        )
+    )
 
+
+def _merged(table: Buffer, copies: Buffer, threads: Var, site: Site) -> Loop:
+    assert table.shape
     each, at = counter("copy"), tuple(counter("k") for _ in table.shape)
     old, added = table.element(), copies.element()
     new = select(added.eq(0), old, old + added)  # an untouched -0.0 keeps its sign
     loads = Load(old, table, at, site), Load(added, copies, (each, *at), site)
     merge = Block((*loads, Store(table, at, new, site)))
     ranges = zip((each, *at), (threads, *table.shape), strict=True)
-    return Block(
-        (
-            Alloc.own(copies, site, zeroed=True),
-            Loop(chunk, ZERO, threads, Block((part,)), site, threads=True),
-            stacked([Loop(var, ZERO, extent, merge, site) for var, extent in ranges], merge),
-        )
-    )
+    return stacked([Loop(var, ZERO, extent, merge, site) for var, extent in ranges], merge)
+
+
+def listed(tables: list[Buffer]) -> str:
+    return " and ".join(f"`{table.name}`" for table in tables)
