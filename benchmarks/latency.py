@@ -26,6 +26,24 @@ NUMBA = "import numba; f = numba.njit(add); "
 TENSORS = "import torch; x = [torch.ones(4) for _ in range(3)]; "
 FIRST_CALL = "print(once(lambda: f(*x)) * 1e3)"
 OVERHEAD = "f(*x); a, b, c = x; print(each('f(a, b, c)') * 1e9)"
+INTERRUPT = """
+import os, signal, threading
+from core_kernels import column_sum
+import narrowgauge as ng
+signal.signal(signal.SIGINT, signal.default_int_handler)
+f, endless, sent = ng.kernel(column_sum), np.broadcast_to(np.float32(1), (1 << 50, 64)), []
+def send():
+    sent.append(time.perf_counter())
+    os.kill(os.getpid(), signal.SIGINT)
+longest = 0
+for delay in range(50, 70, 2):
+    threading.Timer(delay / 100, send).start()
+    try:
+        f(endless, np.zeros(64, np.float32))
+    except KeyboardInterrupt:
+        longest = max(longest, time.perf_counter() - sent[-1])
+print(longest * 1e3)
+"""
 MEMORY = """
 x = [np.ones((1 << 31) + 8, np.int8) for _ in range(3)]
 import narrowgauge as ng
@@ -71,6 +89,7 @@ if __name__ == "__main__":
                 measure(OURS + TENSORS + OVERHEAD, warm),
                 "",
             ],
+            ["from Ctrl-C to KeyboardInterrupt, longest of 10, ms", measure(INTERRUPT, runs=1), ""],
             [
                 "whole process beyond three arrays of 2^31 + 8 bytes, MiB",
                 measure(MEMORY, runs=1),

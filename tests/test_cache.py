@@ -134,6 +134,7 @@ def test_a_folder_that_cannot_be_made(folder):
 
 
 def test_a_full_disk(folder):
+    compiles(3)  # so that nothing is imported, and its bytecode cut short, under the limit
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
     try:

@@ -10,12 +10,14 @@ import signal
 import sys
 import threading
 import time
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import narrowgauge as ng
+from narrowgauge import pipeline
 
 pytestmark = pytest.mark.usefixtures("two_threads")
 FOR_EVER = 1 << 60
@@ -182,6 +184,17 @@ def test_any_signal_s_exception_comes_through(function):
     kernel = ng.kernel(function)
     with handling(signal.SIGUSR1, handler), pytest.raises(TimeoutError):
         signalled(kernel, np.ones(2), FOR_EVER, number=signal.SIGUSR1)
+
+
+def test_ctrl_c_is_not_lost_in_a_callback_while_compiling(monkeypatch):
+    def observer(stage, program):
+        weakref.finalize({stage}, signal.raise_signal, signal.SIGINT)  # whose set dies at once
+
+    kernel = ng.kernel(lambda v: v * 12321)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pipeline, "observers", [observer])
+        kernel(1)
+    assert kernel(2) == 24642
 
 
 def test_an_interrupt_keeps_the_rounding_mode():

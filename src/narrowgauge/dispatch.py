@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .codegen.gpu import with_image
 from .codegen.machine import to_object
 from .errors import InternalError
 from .frontend import Translation
@@ -94,6 +93,8 @@ class Family:
             return build(compiled.code, self.translation.program, compiled.launch)
         if not self.where:
             return to_object(compiled.code, self.host)
+        from .codegen.gpu import with_image
+
         image = self.where.device.image(compiled.code, self.options.target)
         return to_object(with_image(compiled.host, image, compiled.kernels), self.host, effort=1)
 

@@ -1,6 +1,7 @@
 """Strings the stages together, from a translated program to LLVM IR and its guard."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,6 @@ from typing import NamedTuple
 from .arith.facts import Facts
 from .arith.launch import Launch, can_guard
 from .arith.positions import positions
-from .codegen.gpu import emit_host, emit_kernels
 from .codegen.guard import emit_admit
 from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
@@ -33,7 +33,7 @@ _RECURSION_LIMIT = 20_000  # passes recurse along chains of expressions
 @contextmanager
 def compiling() -> Iterator[None]:
     """One thread compiles at a time."""
-    with LOCK:
+    with LOCK, _losing_no_signal():
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
@@ -45,6 +45,28 @@ def compiling() -> Iterator[None]:
             ) from None
         finally:
             sys.setrecursionlimit(limit)
+
+
+@contextmanager
+def _losing_no_signal() -> Iterator[None]:
+    """Python drops what a signal's handler raises in a callback, and each dying node has one."""
+    others, thread, dropped = sys.unraisablehook, threading.get_ident(), list[BaseException]()
+
+    def hook(report: "sys.UnraisableHookArgs") -> None:
+        cannot_fail = getattr(report.object, "__qualname__", "").startswith("WeakValueDictionary")
+        is_signal = cannot_fail or report.exc_type is KeyboardInterrupt
+        if is_signal and report.exc_value and threading.get_ident() == thread:
+            dropped.append(report.exc_value)
+        else:
+            others(report)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = others
+    if dropped:
+        raise dropped[0]
 
 
 @dataclass(frozen=True)
@@ -100,6 +122,8 @@ def compile_variant(
 
     module = Module()
     if gpu := options.target.gpu:
+        from .codegen.gpu import emit_host, emit_kernels
+
         attributes = function_attributes(find_target("cpu"))
         kernels = emit_host(module, program, gpu, options.strict, attributes)
         code = emit_kernels(kernels, program, options.target, options.strict)

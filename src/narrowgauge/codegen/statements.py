@@ -12,7 +12,6 @@ from ..target import Target
 from . import abi
 from .conversions import convert, model
 from .expressions import Expressions
-from .lanes import in_limbs
 from .masking import is_about_data, is_harmless, needs_a_lane
 from .memory import Access, lanes_of
 from .text import FALSE, POINTER, TRUE, VOID, Function, Module, Value, word, words_of
@@ -23,8 +22,10 @@ OUTCOME = Value("%outcome", "ptr")
 def emit_run(
     module: Module, program: Program, strict: bool, attributes: str, target: Target
 ) -> None:
-    simd = target.simd
-    program = in_limbs(program, simd.widest) if simd and simd.hvx else program
+    if target.simd and target.simd.hvx:
+        from .lanes import in_limbs  # most programs never need it
+
+        program = in_limbs(program, target.simd.widest)
     unit = Unit(module, program, strict, attributes, target)
     Body(unit, unit.function("run", "ptr noalias %inputs")).run(program)
 
