@@ -1,4 +1,4 @@
-"""Respells what LLVM's Hexagon back end gets wrong about masks.
+"""Keeps clear of what LLVM's Hexagon back end gets wrong.
 
 It aborts on a selection between two masks, and loses lanes when it reads a mask as a number. Its
 optimiser makes both out of other spellings, so they are replaced after that has run.
@@ -11,6 +11,11 @@ from . import hvx
 from .conversions import convert, from_limbs
 from .text import Function, Module, Value, elements
 
+OPTIONS = (
+    "-hexagon-vector-combine=false",  # it realigns loads, and may read a line past an array
+    "-opt-disable=hexagon-vlcr",  # it never ends on a cycle of carried vectors
+    "-pipeliner-register-pressure",  # without this, iterations are overlapped at the cost of spills
+)
 _FUNCTION = re.compile(r"^define .*?^}", re.M | re.S)
 _SELECTION = re.compile(r"(%\S+) = select (<(\d+) x i1>) (.+), \2 (.+), \2 (.+?)(?:, !.*)?$", re.M)
 _NUMBER = re.compile(r"(%\S+) = bitcast <(\d+) x i1> (.+) to i\2$", re.M)
