@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import reduce
 
-from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, all_of, is_launch, op, product
+from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, all_of, is_launch, op
 from ..ir.signature import MAX_RANK
 from ..ir.stmt import Alloc, Buffer
 from ..ir.types import BOOL, FLOAT64, INT64, Type
@@ -22,7 +22,7 @@ from .values import (
     is_array,
     part_dtype,
 )
-from .views import checked, load, narrowed, store, within
+from .views import checked, load, narrowed, size, store, within
 
 
 def subscript(b: Builder, value: Value, key: Value, name: str) -> Value:
@@ -199,8 +199,8 @@ def allocate(b: Builder, shape: Value, dtype: Type, zeroed: bool, name: str = ""
         b.check(extent >= 0, ValueError, "an array cannot have the negative extent ", extent)
     fault = b.fault(MemoryError, f"cannot allocate `{b.text}`")
     most = (1 << b.word - 1) - 1
-    sizes = (*extents, product(extents) * dtype.size)
-    b.check(all_of(size <= most for size in sizes), MemoryError, *fault.message)
+    sizes = (*extents, size(b, extents) * dtype.size)
+    b.check(all_of(n <= most for n in sizes), MemoryError, *fault.message)
     known = full if all(map(is_launch, full)) else None
     buffer = Buffer(name or f"scratch{fault.number}", item, item.size, known)
     b.emit(Alloc(buffer, full, zeroed, fault))

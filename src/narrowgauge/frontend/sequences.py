@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from ..ir.expr import ONE, ZERO, Const, Expr, maximum, product
+from ..ir.expr import ONE, ZERO, Const, Expr, maximum
 from .arrays import item_of
 from .builder import Builder
 from .formulas import formula
 from .numbers import integer
 from .values import Sequence, Value, View, describe
-from .views import count, load, unravelled, within
+from .views import count, load, size, unravelled, within
 
 
 def sequence(b: Builder, value: Value) -> Sequence:
@@ -35,13 +35,13 @@ def counting(b: Builder, *args: Value, promised: bool = False) -> Sequence:
     return Sequence(ZERO, count(start, stop, step), lambda at: start + at * step, promised, True)
 
 
-def subscripts(extents: Iterable[Expr]) -> Sequence:
+def subscripts(b: Builder, extents: Iterable[Expr]) -> Sequence:
     """Every subscript of a shape, in row-major order."""
     shape = tuple(maximum(extent, 0) for extent in extents)
-    return Sequence(ZERO, product(shape), lambda at: unravelled(at, shape[1:])[: len(shape)])
+    return Sequence(ZERO, size(b, shape), lambda at: unravelled(at, shape[1:])[: len(shape)])
 
 
 def elements(b: Builder, array: Value) -> Sequence:
     """`array.flat`."""
-    source, indices = formula(b, array), subscripts(array.shape)
+    source, indices = formula(b, array), subscripts(b, array.shape)
     return Sequence(ZERO, indices.stop, lambda at: source.item(indices.item(at)))

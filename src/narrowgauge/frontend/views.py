@@ -1,14 +1,17 @@
 """Parts of arrays: subscripts, slices and other shapes, and the loads and stores of elements."""
 
 from dataclasses import replace
+from functools import reduce
 
 from ..ir.expr import ONE, ZERO, Const, Expr, ceildiv, maximum, minimum, op, product, select
-from ..ir.stmt import Load, Store, row_major
-from ..ir.types import BOOL
+from ..ir.stmt import Let, Load, Store, row_major
+from ..ir.types import BOOL, INT
 from .builder import Builder
 from .complexes import converted
 from .numbers import integer
 from .values import Axis, Complex, Index, Value, View
+
+_PLAIN_AXES = 12
 
 
 def checked(b: Builder, at: Expr, extent: Expr, name: str, axis: int = -1) -> Expr:
@@ -111,6 +114,15 @@ def is_row_major(b: Builder, view: View) -> bool:
     return not view.folds and steps[0] is ONE and view.axes[1:] == rest
 
 
+def size(b: Builder, shape: tuple[Expr, ...]) -> Expr:
+    """The product of some extents. One of very many is beyond the algebra, so it is checked."""
+    if len(shape) <= _PLAIN_AXES:
+        return product(shape)
+    total = b.variable("size", INT)
+    b.emit(Let(total, reduce(lambda a, n: b.exact(b.may_overflow(a * n)), shape), opaque=True))
+    return total
+
+
 def _flattened(b: Builder, view: View) -> View:
     if not is_row_major(b, view):
         b.reject(
@@ -118,10 +130,10 @@ def _flattened(b: Builder, view: View) -> View:
             "reshape its `.copy()`"
         )
     first = view.axes[0].along
-    axes = (Axis(first, ONE, product(view.shape)),)
+    axes = (Axis(first, ONE, size(b, view.shape)),)
     if first == len(view.origin) - 1:
         return replace(view, axes=axes)
-    origin = (*view.origin[:first], view.origin[first] * product(view.shape[1:]))
+    origin = (*view.origin[:first], view.origin[first] * size(b, view.shape[1:]))
     return replace(view, origin=origin, axes=axes, folds=view.shape[1:])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.expr import ONE, ZERO, Const, Expr, product
+from ...ir.expr import ONE, ZERO, Const, Expr
 from ...ir.signature import numpy_dtype
 from ...ir.types import BOOL
 from .. import arrays, prelude, sequences
@@ -14,6 +14,7 @@ from ..builder import Builder
 from ..formulas import mapped
 from ..numbers import integer
 from ..values import Complex, Formula, Record, Value, View, describe, is_array
+from ..views import size
 from . import imaginary, loops, making  # noqa: F401 (each fills the table)
 from .scalars import INFIX, cast
 from .table import ELEMENTWISE, HANDLERS, READERS, Handler, dtype
@@ -62,7 +63,7 @@ def attribute(b: Builder, value: Value, name: str) -> Value:
         case View(), "ndim":
             return Const(len(value.axes))
         case View(), "size":
-            return product(value.shape)
+            return size(b, value.shape)
         case View(), "dtype":
             return numpy_dtype(value.dtype)
         case View(), "itemsize":

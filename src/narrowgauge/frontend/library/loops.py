@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import intrinsics
-from ...ir.expr import FALSE, ONE, ZERO, Const, Expr, maximum, minimum, product
+from ...ir.expr import FALSE, ONE, ZERO, Const, Expr, maximum, minimum
 from ...ir.types import BOOL
 from .. import prelude, sequences
 from ..arrays import allocate, from_items, kept
@@ -18,6 +18,7 @@ from ..complexes import binary
 from ..formulas import anywhere, dtype_of, formula, mapped
 from ..numbers import integer, truth
 from ..values import Complex, Formula, Index, Sequence, Value, View, describe, is_array
+from ..views import size
 from .scalars import extreme
 from .table import HANDLERS, handles, inlined
 
@@ -66,7 +67,7 @@ def _reversed(b: Builder, iterable: Value) -> Sequence:
 @handles(np.ndindex)
 def _ndindex(b: Builder, *shape: Value) -> Sequence:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return sequences.subscripts(integer(b, extent) for extent in extents)
+    return sequences.subscripts(b, (integer(b, extent) for extent in extents))
 
 
 def _fold(combine: Any, b: Builder, items: Value) -> Value:
@@ -188,7 +189,7 @@ HANDLERS[np.std] = lambda b, a, *, ddof=ZERO: HANDLERS[np.sqrt](b, _var(b, a, dd
 @handles(np.cumsum, reads=True)
 def _cumsum(b: Builder, a: Value) -> View:
     source = mapped(b, lambda x: binary(b, "*", x, ONE) if _is_flag(x) else x, array(b, a))
-    out = allocate(b, product(source.shape), dtype_of(b, source), zeroed=False)
+    out = allocate(b, size(b, source.shape), dtype_of(b, source), zeroed=False)
     b.inline(prelude.running_totals, sequences.elements(b, source), out)
     return out
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...ir.expr import ONE, ZERO, Const, Expr, maximum, product, select
+from ...ir.expr import ONE, ZERO, Const, Expr, maximum, select
 from ...ir.types import FLOAT64, INT64, Type
 from .. import arrays, sequences, views
 from ..builder import Builder
@@ -112,7 +112,7 @@ def _eye(b: Builder, n: Value, *, dtype: Value = None) -> View:
 def _reshape(b: Builder, a: Value, first: Value, *rest: Value) -> View:
     view = array(b, a)
     extents = [integer(b, e) for e in (first if isinstance(first, tuple) else (first, *rest))]
-    size, free = product(view.shape), Const(-1)
+    size, free = views.size(b, view.shape), Const(-1)
     if extents.count(free) > 1:
         b.reject("only one extent can be -1")
     known: Expr = ONE
@@ -128,7 +128,7 @@ def _reshape(b: Builder, a: Value, first: Value, *rest: Value) -> View:
 def _ravel(b: Builder, a: Value) -> View:
     if not views.is_row_major(b, view := array(b, a)):
         b.reject("NumPy might copy this array, as it need not be contiguous; use `.flatten()`")
-    return views.reshaped(b, view, (product(view.shape),))
+    return views.reshaped(b, view, (views.size(b, view.shape),))
 
 
 def flatten(b: Builder, a: Value) -> View:
