@@ -1,5 +1,7 @@
 """Small arrays, tables, early exits and sparse rows get the code that they deserve."""
 
+import re
+
 import gallery
 import numpy as np
 import pytest
@@ -41,6 +43,16 @@ def test_small_arrays_vanish_and_their_loops_run_in_vectors(name):
     assert not find(found["prove"], Alloc)
     assert find(found["plan"], Loop)[name != "advance"].lanes > 1
     assert name == "render" or not find(find(found["prove"], Loop), Check)
+
+
+def test_they_vanish_under_a_schedule_too():
+    step = gallery.program("fluid").step
+    s = step.schedule()
+    s.parallel(s.loops("new")[0])
+    ours, theirs = gallery.stream(7), gallery.stream(7)
+    assert not find(stages(s.build(), *ours)["steps"], Alloc)
+    s.build()(*ours), step.python_function(*theirs)
+    np.testing.assert_allclose(ours[-1], theirs[-1], 1e-12)
 
 
 @pytest.mark.parametrize("target", [EAGER, EMULATED_EAGER], ids=["cpu", "gpu"])
@@ -116,6 +128,19 @@ def test_a_load_that_ends_an_outer_loop():
     assert agrees(until_large, np.arange(9), np.zeros(20, np.int64)) is None
 
 
+def test_branches_share_what_was_computed_before_them():
+    @ng.kernel(target=EAGER)
+    def spread(x, picks, out):
+        for i in range(len(x)):
+            value = 1 / x[i, 0]
+            for k in range(5):
+                if picks[i, k]:
+                    out[i, k] = value + x[0, k]
+
+    code = spread.explain(np.ones((64, 5)), np.ones((64, 5), bool), np.ones((64, 5))).code
+    assert 0 < len(re.findall(r"fdiv [\w ]*<\d+ x double>", code)) <= 2  # in the loop and its tail
+
+
 def test_a_sparse_row_is_tested_once():
     fast = next(
         x for x in find(of_the_gallery("fill_entries")["widths"], Loop) if x.var.name == "q"
@@ -133,6 +158,22 @@ def test_a_sparse_row_is_tested_once():
     ends = [(0, 6, 0), (-2, 3, 0), (1, 4, -2), (2, 7, 0), (0, 6, 5), (0, 6, 8), (4, 1, 99)]
     errors = [agrees(append, np.array(e), np.arange(6), np.zeros(8, np.int8)) for e in ends]
     assert [error is not None for error in errors] == [False] * 3 + [True] * 3 + [False]
+
+
+@pytest.mark.parametrize("target", [EAGER, EMULATED_EAGER], ids=["cpu", "gpu"])
+def test_a_scatter_into_several_tables(target, two_threads):
+    def deposit(cells, v, momentum, counts):
+        for p in range(len(cells)):
+            momentum[cells[p]] += v[p]
+            counts[cells[p]] += 1
+
+    args = rng.integers(0, 5, 300), rng.random((300, 2)), np.zeros((5, 2))
+    assert "`momentum` and `counts`" in str(
+        ng.kernel(deposit, target=target).explain(*args, np.zeros(5, np.int16))
+    )
+    assert agrees(deposit, *args, np.zeros(5, np.int16), rtol=1e-12, target=target) is None
+    full = np.full(5, 2**15 - 9, np.int16)
+    assert isinstance(agrees(deposit, *args, full, target=target), OverflowError)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -157,3 +198,15 @@ def test_the_functions_that_only_vectors_compute_themselves(dtype):
         is_odd = ~np.isfinite(rounded := exact.astype(dtype))
         np.testing.assert_array_equal(ours[is_odd], rounded[is_odd])
         assert (abs(ours - exact) / np.spacing(abs(rounded)))[~is_odd].max() <= 2.5
+
+
+def test_calls_with_tuples_skip_the_dispatch(monkeypatch):
+    @ng.kernel
+    def total(pair, z, bias):
+        return pair[0].sum() * pair[1] + z.imag + (0 if bias is None else bias)
+
+    x = np.arange(3)
+    assert total((x, 2), 1j, None) == 7 and total((x, 2), 1j, 5) == 12
+    assert total((x, 2, 0), 1j, None) == 7 and total((x, 0.5), 3, None) == 1.5
+    monkeypatch.setattr(total, "_bind", None)
+    assert total((x, 3), 2j, None) == 11 and total((x, 1), 1j, 1) == 5

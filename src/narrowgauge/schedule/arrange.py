@@ -10,6 +10,7 @@ from ..errors import ScheduleError
 from ..ir.expr import Expr
 from ..ir.stmt import Program
 from .cost import iterations
+from .exits import sink_last_values
 from .hope import hope, may_hope
 from .intermediates import narrow_intermediates
 from .labels import Step, kept, labelled
@@ -61,7 +62,7 @@ def size_of(program: Program, launch: Launch) -> Expr:
 
 def prepared(program: Program, facts: Facts, hopeful: bool) -> Program:
     """A program that still has each of the source's loops, but few of its checks."""
-    body = promote_elements(simplify(kept(program.body), facts), facts)
+    body = promote_elements(sink_last_values(simplify(kept(program.body), facts)), facts)
     body = tighten(simplify(carry_best_elements(body, facts), facts), facts)
     program = replace(program, body=body)
     return replace(program, hopeful=hopeful and may_hope(program, facts))
@@ -81,8 +82,9 @@ def _by_steps(
 ) -> dict[str, Program]:
     from .steps import Setting, confirm_room, confirm_short_sums, replay  # seldom needed
 
-    program = prepared(program, facts, hopeful)
     named = {arg for step in steps for arg in step.args}
+    program = into_scalars(replace(program, body=kept(program.body)), facts, named)
+    program = prepared(program, facts, hopeful)
     stages = {"prove": (program := _staged(program, facts, named))}
     if hopeful:
         stages["hope"] = program = hope(program, facts)

@@ -5,8 +5,7 @@ constants. Each element is then a value that branches and loops hand on. Likewis
 table whose contents are known becomes its value.
 """
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -16,8 +15,7 @@ from ..arith.poly import Poly
 from ..arith.simplify import simplify
 from ..ir.expr import Const, Expr, Var, all_of, is_evaluable, select, zero
 from ..ir.stmt import Alloc, Block, Buffer, Check, Let, Load, Loop, Program, Stmt, Store
-from ..ir.walk import accesses, blocks, find, map_statements, with_blocks
-from .labels import is_scheduled
+from ..ir.walk import accesses, blocks, find, map_statements, with_blocks, written_regions
 from .registers import carry
 
 _ELEMENTS = 32
@@ -27,24 +25,25 @@ _STATEMENTS = 1500  # in a nest, once it is unrolled
 Index = tuple[Expr, ...]
 
 
-def into_scalars(program: Program, facts: Facts) -> Program:
-    tables = {array.buffer: array.contents for array in program.arrays if array.contents}
-    stored = {store.buffer.region for store in find(program.body.stmts, Store)}
-    tables = {buffer: known for buffer, known in tables.items() if buffer.region not in stored}
-    # Until it is simplified, an extent may be a constant in disguise.
-    if program.functional or not (
-        tables or any(map(_may_be_small, find(program.body.stmts, Alloc)))
-    ):
+def into_scalars(program: Program, facts: Facts, spared: Collection[object] = ()) -> Program:
+    """`spared` has the names of the arrays and loops that a user's steps will need."""
+    stored, allocs = written_regions(program.body.stmts), find(program.body.stmts, Alloc)
+    unchanged = (array for array in program.arrays if array.buffer.region not in stored)
+    tables = {array.buffer: array.contents for array in unchanged if array.contents}
+    if program.functional or not (tables or any(map(_may_be_small, allocs))):
         return program
     body = simplify(program.body, facts)
-    small = {a.buffer: _elements(a) for a in find(body.stmts, Alloc) if _is_small(a)}
+    allocs = [alloc for alloc in find(body.stmts, Alloc) if alloc.buffer.name not in spared]
+    small = {alloc.buffer: _elements(alloc) for alloc in allocs if _is_small(alloc)}
+    # Outside loops, picking would only hide a histogram from the passes that know them.
+    local = {alloc.buffer for alloc in find(find(body.stmts, Loop), Alloc)}
+    picked = {buffer for buffer in local & small.keys() if len(small[buffer]) <= _PICKED}
     while True:  # a loop that allocates is unrolled only if its arrays then vanish
-        fixed = _Fixed(body.stmts, small.keys(), tables.keys())
-        loose = {x.buffer for x in accesses(body.stmts) if not fixed.decides(x.index)}
-        lost = {buffer for buffer in loose & small.keys() if len(small[buffer]) > _PICKED}
-        if not lost:
+        fixed = _Fixed(body.stmts, small, tables, spared)
+        loose = {x.buffer for x in accesses(body.stmts) if not fixed.decides(x.index)} - picked
+        if loose.isdisjoint(small):
             break
-        small = {buffer: small[buffer] for buffer in small if buffer not in lost}
+        small = {buffer: small[buffer] for buffer in small if buffer not in loose}
     wanted = [x for x in accesses(body.stmts) if x.buffer in small or x.buffer in tables]
     wanted = [access for access in wanted if fixed.decides(access.index)]
     if not (small or wanted):
@@ -56,7 +55,7 @@ def into_scalars(program: Program, facts: Facts) -> Program:
             known = {tuple(map(Const, at)): Const(n) for at, n in tables[stmt.buffer]}
             return [Let(stmt.var, _picked(stmt.index, known))]
         if isinstance(stmt, Loop) and stmt.var in counters:
-            return [replace(stmt, asked=stmt.asked | {"unroll"})]
+            return [replace(stmt, asked=stmt.asked - {"keep"} | {"unroll"})]
         return [stmt]
 
     body = simplify(map_statements(body, prepared), facts)
@@ -64,11 +63,13 @@ def into_scalars(program: Program, facts: Facts) -> Program:
 
 
 def _may_be_small(alloc: Alloc) -> bool:
+    """Until it is simplified, an extent may be a constant in disguise."""
     return not alloc.returned and not any(isinstance(e, Var) for e in alloc.shape)
 
 
 def _is_small(alloc: Alloc) -> bool:
-    return alloc.fits(_ELEMENTS * alloc.buffer.dtype.size) and bool(_elements(alloc))
+    count = (alloc.constant_bytes or 0) // alloc.buffer.dtype.size
+    return 0 < count <= _ELEMENTS and bool(_elements(alloc))
 
 
 def _elements(alloc: Alloc) -> list[Index]:
@@ -80,10 +81,14 @@ class _Fixed:
     """The variables that unrolling could make constants, each with the counters that it needs."""
 
     def __init__(
-        self, stmts: Sequence[Stmt], small: Iterable[Buffer], tables: Iterable[Buffer]
+        self,
+        stmts: Sequence[Stmt],
+        small: Iterable[Buffer],
+        tables: Iterable[Buffer],
+        spared: Collection[object],
     ) -> None:
         self.needs: dict[Var, set[Var]] = {}
-        self.small, self.tables = {*small}, {*tables}
+        self.small, self.tables, self.spared = {*small}, {*tables}, spared
         self.survey(stmts)
 
     def decides(self, exprs: Iterable[Expr]) -> bool:
@@ -102,7 +107,11 @@ class _Fixed:
                 self.survey(block.stmts)
 
     def may_unroll(self, loop: Loop) -> bool:
-        if not _short_trips(loop) or not self.decides([loop.start]) or is_scheduled([loop]):
+        if (
+            not _short_trips(loop)
+            or not self.decides([loop.start])
+            or any(x.label in self.spared for x in find([loop], Loop))
+        ):
             return False
         allocated = {alloc.buffer for alloc in find([loop], Alloc)}
         return allocated <= self.small and _unrolled_size([loop]) <= _STATEMENTS
@@ -113,12 +122,12 @@ def _short_trips(loop: Loop) -> int:
     return trips if trips and 0 < trips <= _TRIPS else 0
 
 
-def _unrolled_size(stmts: Sequence[Stmt]) -> float:
-    def size(stmt: Stmt) -> float:
+def _unrolled_size(stmts: Sequence[Stmt]) -> int:
+    def size(stmt: Stmt) -> int:
         times = _short_trips(stmt) or 1 if isinstance(stmt, Loop) else 1
         return times * (1 + sum(_unrolled_size(block.stmts) for block in blocks(stmt)))
 
-    return math.fsum(size(stmt) for stmt in stmts if not isinstance(stmt, Check))
+    return sum(size(stmt) for stmt in stmts if not isinstance(stmt, Check))
 
 
 def _is_at(index: Index, element: Index) -> Expr:

@@ -16,6 +16,7 @@ from ..arith.steps import over, remark
 from ..ir.expr import Expr, all_of, between, is_index, substitute
 from ..ir.stmt import Block, Check, If, Let, Loop, Stmt
 from ..ir.walk import bound_in, find
+from .registers import rests_on_a_check
 from .streamline import tighten
 
 
@@ -59,6 +60,7 @@ def _cursors(loop: Loop) -> list[tuple[int, Expr]]:
     return [(loop.carried.index(at), n) for at, n in _subscripts(loop) if at in loop.carried]
 
 
-def _subscripts(loop: Loop) -> list[tuple[Expr, ...]]:
+def _subscripts(loop: Loop) -> list[tuple[Expr, Expr]]:
     changing, checks = bound_in([loop]), (x for x in find([loop], Check) if x.is_bounds)
-    return [check.values for check in checks if check.values[1].free.isdisjoint(changing)]
+    pairs = (check.values for check in checks if not any(map(rests_on_a_check, check.values)))
+    return [(at, extent) for at, extent in pairs if extent.free.isdisjoint(changing)]
