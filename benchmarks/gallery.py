@@ -9,6 +9,7 @@ import runpy
 import statistics
 import sys
 import time
+import warnings
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
@@ -63,6 +64,7 @@ def with_numba(kernel, parallel):
     """The same source, with each helper compiled too."""
     import numba
 
+    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)  # for a kernel with no `prange`
     source = kernel.python_function
     scope = source.__globals__ | {"ng": numba}  # for `prange`
 

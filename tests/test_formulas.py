@@ -1,6 +1,7 @@
 """Arithmetic on whole arrays, other shapes and complex numbers do what NumPy does with them."""
 
 import cmath
+import collections
 import math
 
 import numpy as np
@@ -34,6 +35,7 @@ def as_numpy(body, *args, target="cpu"):
         "return -a * v + 1, a[:, :1] / v[None], a > v, np.clip(v, None, 0.5), v[:2] + (1, 2)",
         "return a.sum(axis=0), a.max(-1, keepdims=True), (a - v).argmin(axis=1), a.mean((0, 1))",
         "return a @ v, v[:4] @ a, a @ a.T, v @ v, np.outer(v, v), np.linalg.norm(a, axis=1)",
+        "return np.sum(a.flat), np.max((v[0], 0.3)), np.mean(range(4))",
         "return a.var(), v.std(ddof=1), np.cumsum(a > 0.5), np.searchsorted(np.cumsum(v), a)",
         "return a[np.arange(2, -3, -2)], a[1, np.array([[5], [0]])], a.T.flatten()",
         "return np.array([a[0], v]), np.array([x * x for x in range(len(v))]), np.array(2.0)",
@@ -163,6 +165,20 @@ def test_complex_numbers():
         assert kernel(z, w, n) == pytest.approx(functions(z, w, n), 1e-14, 0)
     assert all(type(z) is complex for z in kernel(1j, 1j, 1)[:12])
     assert type(kernel(np.complex64(1j), 2j, 1)[2]) is np.complex64
+
+
+def test_complex_arrays_of_other_classes(tmp_path):
+    total = ng.kernel(lambda z: z.sum())
+    mapped = np.memmap(tmp_path / "z", np.complex64, "w+", shape=(3, 4))
+    mapped[:] = 1 + 2j
+    assert total(mapped[:, ::2]) == 6 + 12j
+    with pytest.raises(TypeError, match="a mask would be ignored"):
+        total(np.ma.masked_array(Z))
+
+
+def test_an_operator_of_a_named_tuple_argument_is_refused():
+    with pytest.raises(ng.CompileError, match="use fields"):
+        ng.kernel(lambda p: p + p)(collections.namedtuple("Point", "x y")(1, 2))
 
 
 def test_complex_numbers_at_the_extremes():

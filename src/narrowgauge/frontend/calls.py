@@ -52,6 +52,11 @@ def operate(b: Builder, operator: Any, *operands: Value) -> Value:
     for special, (first, *rest) in ((f"__{name}__", operands), (f"__r{name}__", operands[::-1])):
         if isinstance(first, Record) and (method := member(first, special)):
             return call(b, method.function, [first, *rest], {})
+    is_unknown = any(isinstance(x, Record) and x.kind is None for x in operands)
+    if is_unknown and operator in _BINARY and not any(map(is_array, operands)):
+        b.reject(
+            f"the class of a named tuple argument is not known, nor its `{symbol}`; use fields"
+        )
     if operator is ast.MatMult:
         return library.called(b, np.matmul, list(operands), {})
     if operator in _UNARY:

@@ -157,6 +157,10 @@ def dtype_of(dtype: Any) -> Type:
         return known
     if not dtype.isnative:
         raise TypeError(f"dtype {dtype} is byte-swapped; use .astype(np.{dtype.name})")
+    if dtype.name in ("complex64", "complex128"):
+        raise TypeError(
+            f"dtype {dtype} is not supported here; a kernel's argument may be a NumPy array of it"
+        )
     if dtype.name not in DTYPES:
         raise TypeError(f"dtype {dtype} is not supported; use one of {', '.join(DTYPES)}")
     return DTYPES[dtype.name]
@@ -209,8 +213,9 @@ def complex_parts(value: Any) -> tuple[Any, ...]:
         return value.real, value.imag
     if isinstance(value, ComplexSpec):
         return (Spec(value.extents, value.dtype, value.steps),)
-    if type(value) is np.ndarray and value.dtype in COMPLEX_DTYPES:
-        return (value[..., None].view(value.real.dtype),)
+    if isinstance(value, np.ndarray) and value.dtype in COMPLEX_DTYPES:
+        if type(value) is np.ndarray or not isinstance(value, np.ma.MaskedArray):
+            return (np.asarray(value)[..., None].view(value.real.dtype),)
     return ()
 
 

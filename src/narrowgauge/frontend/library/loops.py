@@ -97,12 +97,18 @@ for _function, _written in (
 
 
 def array(b: Builder, value: Value) -> Value:
-    """An array or a formula, which NumPy would also make of a tuple."""
+    """An array or a formula, which NumPy would also make of a tuple or a sequence."""
+    if isinstance(value, Sequence):
+        return kept(b, listed(value))
     if isinstance(value, tuple):
         return from_items(b, value)
     if not is_array(value):
         b.reject(f"an array is needed here, not {describe(value)}")
     return value
+
+
+def listed(items: Sequence) -> Formula:
+    return Formula((maximum(items.stop - items.start, 0),), lambda at: items.at(at[0]), ())
 
 
 def axis_number(b: Builder, axis: Value, rank: int) -> int:

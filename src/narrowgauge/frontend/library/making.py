@@ -13,7 +13,7 @@ from ..complexes import binary
 from ..formulas import dtype_of, formula, mapped
 from ..numbers import convert, integer, number
 from ..values import Formula, Index, Sequence, Value, View, is_array
-from .loops import array, axis_number
+from .loops import array, axis_number, listed
 from .scalars import cast
 from .table import HANDLERS, handles
 from .table import dtype as named_dtype
@@ -57,11 +57,7 @@ def _array(b: Builder, items: Value, dtype: Value = None) -> View:
     chosen = None if dtype is None else named_dtype(b, dtype)
     if isinstance(items, tuple):
         return arrays.from_items(b, items, chosen)
-    return arrays.copied(b, _listed(items) if isinstance(items, Sequence) else items, chosen)
-
-
-def _listed(items: Sequence) -> Formula:
-    return Formula((maximum(items.stop - items.start, 0),), lambda at: items.at(at[0]), ())
+    return arrays.copied(b, listed(items) if isinstance(items, Sequence) else items, chosen)
 
 
 handles(np.copy, reads=True)(lambda b, a: _array(b, array(b, a)))
