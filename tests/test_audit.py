@@ -239,7 +239,7 @@ def carried_by_while(x, n, stride, WIDE: tl.constexpr):
     offset = widened(tl.arange(0, 16), WIDE)
     while n > 0:
         tl.store(x + offset, 0.0)
-        offset += stride
+        offset = stride + offset
         n -= 1
 
 
@@ -255,7 +255,7 @@ def carried_through_a_nest(x, n, stride, WIDE: tl.constexpr):
 @pytest.mark.parametrize("kernel", [carried, carried_by_while, carried_through_a_nest])
 def test_a_loop_carried_offset(kernel):
     found = only(audit.triton(kernel, (1,), TABLE, 58_256, WIDTH, False))
-    assert found.source.startswith("offset +=")
+    assert found.source.startswith("offset ")
     assert found.remedy == "cast `offset` to tl.int64 where it starts, before the loop"
     assert found.witness.exact == 58_255 * WIDTH
     assert audit.triton(kernel, (1,), TABLE, 58_255, WIDTH, False) == []
@@ -384,6 +384,58 @@ def test_hashes_and_random_numbers_may_wrap():
     assert audit.triton(kernel, (ROWS,), TABLE, keys, ng.spec(16, "int32"), 7, WIDTH, 1000) == []
 
 
+def test_a_rolling_hash_may_wrap():
+    @triton.jit
+    def kernel(table, text, n, slots):
+        digest = tl.program_id(0)
+        for i in range(n):
+            digest = digest * 31 + tl.load(text + i)
+        tl.store(table + tl.abs(digest) % slots, 0.0)
+
+    assert audit.triton(kernel, (4,), meta(1000), np.arange(20, dtype=np.int32), 20, 1000) == []
+
+
+def test_only_the_first_operation_to_wrap_is_blamed():
+    @triton.jit
+    def kernel(x, stride, n):
+        start = tl.program_id(0) * stride
+        tl.store(x + start // 2 * 2, 0.0)
+        tl.store(x, (tl.program_id(0) * stride < n).to(tl.float32))
+
+    found = audit.triton(kernel, (ROWS,), TABLE, WIDTH, 5)
+    assert [(one.source[:5], one.reaches) for one in found] == [
+        ("start", "address"),
+        ("tl.st", "mask"),
+    ]
+
+
+def test_an_argument_too_large_for_its_annotation():
+    @triton.jit
+    def kernel(x, n: tl.int32):
+        tl.store(x + n, 0.0)
+
+    assert "annotate" in only(audit.triton(kernel, (1,), TABLE, 2**31 + 5)).remedy
+
+
+def test_pages_from_a_table_and_slots_from_a_counter():
+    @triton.jit
+    def paged(cache, pages, lengths):
+        length = tl.load(lengths + tl.program_id(0))
+        for start in range(0, length, 64):
+            at = start + tl.arange(0, 64)
+            page = tl.load(pages + tl.program_id(0) * 512 + at // 16, at < length, 0)
+            tl.store(cache + (page * 16_384 + at % 16 * 1024), 0.0, at < length)
+
+    @triton.jit
+    def appended(x, counter, stride):
+        tl.store(x + tl.atomic_add(counter, 1) * stride, 0.0)
+
+    tables = ng.spec((64, 512), "int32"), ng.spec(64, "int32")
+    assert audit.triton(paged, (64,), meta(2**17, 16, 1024), *tables) == []
+    assert only(audit.triton(paged, (64,), meta(2**17 + 1, 16, 1024), *tables)).cast == "page"
+    only(audit.triton(appended, (ROWS,), TABLE, np.zeros(1, np.int32), WIDTH))
+
+
 def test_an_offset_is_no_hash_for_being_odd_or_swizzled():
     @triton.jit
     def odd(x, n, STRIDE: tl.constexpr):
@@ -434,6 +486,15 @@ def test_reductions_and_layouts():
         assert audit.triton(kernel, (1,), TABLE, TOP // 7, how) == []
         found = only(audit.triton(kernel, (1,), TABLE, TOP // 7 + 1, how))
         assert found.witness.values["at"] == 7
+
+
+def test_keys_that_wrap_spoil_an_argmax():
+    @triton.jit
+    def kernel(x, stride):
+        tl.store(x + tl.argmax(tl.arange(0, 8) * stride, 0), 0.0)
+
+    assert audit.triton(kernel, (1,), TABLE, TOP // 7) == []
+    only(audit.triton(kernel, (1,), TABLE, TOP // 7 + 1))
 
 
 def test_tensor_descriptors():
@@ -573,7 +634,7 @@ def test_undecided_sizes_are_not_called_safe():
 
     arrays = ng.spec(1, "int32"), ng.spec(1, "uint8")
     found = audit.limit(lambda n: kernel[(1,)](*arrays, n), most=TOP)
-    assert str(found) == f"safe up to {TOP // 255:,}; undecided above that"
+    assert str(found) == f"safe up to {TOP // 255:,}; undecided at {TOP // 255 + 1:,}"
 
 
 @pytest.mark.parametrize(

@@ -94,5 +94,4 @@ def test_verdicts_agree_with_the_interpreter(count, tmp_path, python):
         if findings and all(f.confirmed and f.reaches == "stored index" for f in findings):
             assert outcome == "different", case
         tally[audit.Launch("kernel", (PROGRAMS,), findings).verdict] += 1
-    print(tally)
     assert min(tally["safe"], tally["unsafe"]) > 2 * tally["undecided"]

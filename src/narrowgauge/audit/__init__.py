@@ -17,7 +17,7 @@ __all__ = ["Finding", "Launch", "Limit", "Report", "Witness", "launches", "limit
 
 
 def triton(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> list[Finding]:
-    """The places where `kernel[grid](*args, **kwargs)` wraps, or may. None means that it is safe.
+    """The places where `kernel[grid](*args, **kwargs)` wraps, or may. It is safe if there is none.
 
     A tensor may be real, on torch's meta device, or an `ng.spec`.
     """

@@ -11,6 +11,8 @@ from weakref import WeakKeyDictionary
 from ..errors import needs
 from .tensors import Tensor, describe
 
+# Triton's overflow tests are not part of the kernel, and it warns if fusion is left unsaid.
+_OPTIONS = {"sanitize_overflow": False, "debug": False, "enable_fp_fusion": True}
 _compiled: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
 
 
@@ -62,17 +64,13 @@ class Call(NamedTuple):
             yield from flat(name, type, value)
 
     def ttir(self) -> str:
-        # Triton's own overflow tests, for its debug mode, are not part of the kernel.
-        options = self.options | {
-            "sanitize_overflow": False,
-            "debug": False,
-            "enable_fp_fusion": True,
-        }
+        options = self.options | _OPTIONS
         parsed, signature, constants, _ = self.kernel._pack_args(
             backend(), options, self.named, self.specialisation, options
         )
         source = from_triton("compiler").ASTSource(self.kernel, signature, constants)
-        known, key = _compiled.setdefault(self.kernel, {}), f"{source.hash()} {signature}"
+        known = _compiled.setdefault(self.kernel, {})
+        key = f"{source.hash()} {signature} {parsed.num_warps}"
         if key not in known:
             known[key] = write_ttir(source, parsed)
         return known[key]
@@ -84,10 +82,8 @@ def write_ttir(source: Any, options: Any) -> str:
     context = ir.context()
     ir.load_dialects(context)
     cuda.load_dialects(context)
-    emitters, true = (
-        cuda.get_codegen_implementation(options),
-        ir.builder(context).get_bool_attr(True),
-    )
+    emitters = cuda.get_codegen_implementation(options)
+    true = ir.builder(context).get_bool_attr(True)
     semantic = from_triton("language.semantic").TritonSemantic
     unmarked = semantic.scalar_constant
 

@@ -1,13 +1,12 @@
 """Turns each doubt that the proofs leave into a finding: a confirmed wrap, or an undecided one."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ..ir.expr import Const, Expr, Var, wrapped
 from .budget import Budget
 from .graph import Arithmetic, Graph, Origin, Reading, Unknown, Use, reached
 from .proofs import Analysis, Doubt
-from .report import Finding, Witness
+from .report import Finding, Witness, distinct
 from .running import Point, Run
 from .source import operands
 from .ttir import Place
@@ -15,6 +14,7 @@ from .witness import Culprit, Search
 
 # Operations to evaluate: for a doubt, for one that is likely to add nothing, and for a launch.
 _SEARCH, _GLANCE, _LAUNCH = 60_000, 6_000, 150_000
+_AGAIN = 4 * _SEARCH  # ample for a point that a search has evaluated
 GRID = ((1 << 31) - 1, 65_535, 65_535)  # CUDA's limits
 
 
@@ -43,7 +43,7 @@ def wrap_findings(kernel: str, analysis: Analysis) -> list[Finding]:
             point = search.find(thorough)
             left -= share - budget.steps
             if point is not None:
-                budget.steps = 4 * _SEARCH  # enough to go over what has been evaluated once
+                search.budget = Budget(_AGAIN)
                 for culprit in search.culprits(point):
                     if culprit.origin not in wraps:
                         wraps[culprit.origin] = _wrap(kernel, search, culprit, point)
@@ -54,14 +54,11 @@ def wrap_findings(kernel: str, analysis: Analysis) -> list[Finding]:
     found += [_undecided(kernel, analysis, d) for d in open_doubts if not is_explained(d)]
     for name, place in graph.unmodelled:
         found.append(Finding.at(place, "undecided", kernel, f"`{name}` is not modelled"))
-    first: dict[tuple[Any, ...], Finding] = {}
-    for one in found:
-        first.setdefault((one.file, one.line, one.kind, one.cast), one)
-    return sorted(first.values(), key=lambda one: (one.file, one.line))
+    return sorted(distinct(found), key=lambda one: (one.file, one.line))
 
 
 def _origins(graph: Graph, var: Expr) -> list[Origin]:
-    """Of the operations that lead to a value, in the source's order."""
+    """Of the operations that lead to a value."""
     found = map(graph.definitions.get, reached([var], graph.operands))
     return [d.origin for d in found if isinstance(d, Arithmetic) and d.origin]
 
@@ -91,34 +88,31 @@ def _undecided(kernel: str, analysis: Analysis, doubt: Doubt) -> Finding:
 
 def _wrap(kernel: str, search: Search, culprit: Culprit, point: Point) -> Finding:
     graph, use, origin = search.graph, search.doubt.use, culprit.origin
-    search.budget.steps = _SEARCH
+    search.budget = Budget(_SEARCH)
     point = search.earliest(point, culprit)
-    search.budget.steps = 4 * _SEARCH
+    search.budget = Budget(_AGAIN)
     run, texts = search.run(point), operands(origin)
-    search.confirms(run, culprit)
+    exact = run.value(culprit.var)
     program_ids, values = _chosen(search, run)
     definition = graph.definitions[culprit.var]
     parts = definition.operands if isinstance(definition, Arithmetic) and not origin.carried else ()
     if len(parts) == len(texts) and origin.operator != "call":
         values |= {t: run.value(e) for t, e in zip(texts, parts, strict=True) if not t.isdigit()}
-    exact = run.value(culprit.var)
     witness = Witness(program_ids, values, exact, wrapped(exact, culprit.dtype))
+
+    def liveliness(operand: tuple[str, Expr]) -> tuple[bool, ...]:
+        text, e = operand
+        return not text.isdigit(), not isinstance(e, Const), bool(search.analysis.exact.of(e).free)
 
     cast = texts[0] if texts else None
     if len(parts) == len(texts) == 2 and origin.operator != "shl":
         # The one that varies, as a cast where it is defined may serve other lines too.
-        cast = max(zip(texts, parts, strict=True), key=lambda pair: _liveliness(search, pair[1]))[0]
+        cast = max(zip(texts, parts, strict=True), key=liveliness)[0]
     message = f"{culprit.dtype} wraps, and reaches {_destination(use, origin.place)}"
-    if origin.bits == 64 or not cast:
-        cast, remedy = None, ""
-    else:
-        remedy = _remedy(origin, use, cast)
+    cast = cast if origin.bits < 64 else None
+    remedy = _remedy(origin, use, cast)
     details = {"reaches": use.purpose, "witness": witness, "cast": cast, "remedy": remedy}
     return Finding.at(origin.place, "wrap", kernel, message, **details)
-
-
-def _liveliness(search: Search, e: Expr) -> int:
-    return 0 if isinstance(e, Const) else 1 + bool(search.analysis.exact.of(e).free)
 
 
 def _chosen(search: Search, run: Run) -> tuple[tuple[int, ...], dict[str, int]]:
@@ -134,7 +128,9 @@ def _chosen(search: Search, run: Run) -> tuple[tuple[int, ...], dict[str, int]]:
     return tuple(ids), dict([*values.items()][:8])
 
 
-def _remedy(origin: Origin, use: Use, cast: str) -> str:
+def _remedy(origin: Origin, use: Use, cast: str | None) -> str:
+    if cast is None:
+        return "annotate the argument as tl.int64" if origin.operator == "argument" else ""
     if use.purpose == "descriptor":
         return f"a descriptor's offsets are 32-bit: cast `{cast}` to tl.int64, and move its base"
     also = ", and store it into int64" if use.purpose == "stored index" and use.indices_only else ""

@@ -18,7 +18,8 @@ def is_reinterpretation(graph: Graph, reading: Reading) -> bool:
 def ends_hash(graph: Graph, reading: Reading) -> bool:
     """Whether it reduces, compares, converts or stores an integer whose bits have been mixed.
 
-    Bits are mixed by `^`, or by a product with a large odd constant that is no tensor's size.
+    Bits are mixed by `^`, and by a product with an odd constant that is no tensor's size, if the
+    constant is large or a loop multiplies by it again and again.
     """
 
     def unreduced(e: Expr) -> Sequence[Expr]:
@@ -29,9 +30,10 @@ def ends_hash(graph: Graph, reading: Reading) -> bool:
 
     def mixes(e: Expr) -> bool:
         match e:
-            case Op("mul", (Const(factor), _) | (_, Const(factor))):
+            case Op("mul", (Const(factor), x) | (x, Const(factor))) if factor % 2:
                 sizes = (n for t in graph.tensors for n in (math.prod(t.shape), *t.strides) if n)
-                return factor % 2 and abs(factor) > _LARGE and all(n % factor for n in sizes)
+                is_repeated = e in reached([x], unreduced)
+                return (is_repeated or abs(factor) > _LARGE) and all(n % factor for n in sizes)
         return isinstance(e, Op) and e.name == "xor"
 
     return reading.ends_hash and any(map(mixes, reached([reading.value], unreduced)))

@@ -57,7 +57,9 @@ def stand_ins(args: Any) -> Any:
         return StandIn(args, from_triton("language"))
     if isinstance(args, dict):
         return {name: stand_ins(value) for name, value in args.items()}
-    return tuple(map(stand_ins, args)) if type(args) is tuple else args
+    if type(args) is tuple or hasattr(args, "_make"):  # plain or named
+        return getattr(args, "_make", tuple)(map(stand_ins, args))
+    return args
 
 
 class _Auditor:

@@ -70,12 +70,12 @@ def _block_pointer(operation: Operation, args: list[Value], spot: Spot) -> Value
         (number,) = index
         assert isinstance(number, Const)
         if operation.name == "tt.make_tensor_ptr":
-            old, new = ZERO, args[number.value]
-        elif (axis := number.value - 2 * (len(args) - 1)) >= 1:
-            old, new = args[0].at(index), args[axis]  # type: ignore[assignment]
-        else:
-            return args[0].at(index)
-        return old + (spot.read(new.at(()), new.kind.bits) if new.kind.bits else new.at(()))
+            return whole(args[number.value])
+        axis = number.value - 2 * (len(args) - 1)  # from 1, if this field is an offset
+        return args[0].at(index) + (whole(args[axis]) if axis >= 1 else 0)
+
+    def whole(x: Value) -> Expr:
+        return spot.read(x.at(()), x.kind.bits) if x.kind.bits else x.at(())
 
     return Value(operation.kinds[0], field)
 

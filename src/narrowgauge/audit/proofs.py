@@ -110,7 +110,8 @@ class Analysis:
     def doubts(self, use: Use) -> Iterator[Doubt]:
         """What cannot be proved of a use."""
         ways: dict[Expr, list[set[Expr]]] = defaultdict(list)
-        pending = [(use.value, use.conditions)]
+        assumed = self.in_bounds(use)
+        pending = [(use.value, use.conditions + assumed)]
         while pending:
             e, conditions = pending.pop()
             if e not in self._tainted or any(way <= {*conditions} for way in ways[e]):
@@ -118,8 +119,8 @@ class Analysis:
             conditions = conditions if len(ways[e]) < _MOST_WAYS else ()
             ways[e].append({*conditions})
             if e in self._doubted and (not use.indices_only or self._is_index(e)):
-                if not self._proves(e, conditions + self.in_bounds(use)):
-                    yield Doubt(use, e, conditions)
+                if not self._proves(e, conditions):
+                    yield Doubt(use, e, tuple(c for c in conditions if c not in assumed))
             pending += self._causes(e, conditions)
 
     def _causes(self, e: Expr, given: tuple[Expr, ...]) -> Iterator[tuple[Expr, tuple[Expr, ...]]]:

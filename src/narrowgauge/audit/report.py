@@ -2,6 +2,7 @@
 
 import json
 import linecache
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from typing import Any
@@ -79,14 +80,11 @@ class Report:
     @property
     def findings(self) -> list[Finding]:
         """Those of all launches. One that several share is given once."""
-        first: dict[tuple[Any, ...], Finding] = {}
-        for f in chain(*(launch.findings for launch in self.launches), self.gaps):
-            first.setdefault((f.kind, f.kernel, f.file, f.line, f.cast or f.reaches), f)
-        return list(first.values())
+        return distinct(chain(*(launch.findings for launch in self.launches), self.gaps))
 
     @property
     def verdict(self) -> str:
-        """ "safe", "unsafe" or "undecided". With no launch, nothing has been decided."""
+        """It is "safe", "unsafe" or "undecided"; with no launch, the last."""
         return _verdict(self.findings) if self.launches else "undecided"
 
     def json(self) -> str:
@@ -105,6 +103,14 @@ class Report:
         return "\n\n".join(
             [*map(str, self.findings), total if counts else "no kernel was launched"]
         )
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """The first of those that call for the same change."""
+    first: dict[tuple[Any, ...], Finding] = {}
+    for f in findings:
+        first.setdefault((f.kind, f.kernel, f.file, f.line, f.cast or f.reaches), f)
+    return list(first.values())
 
 
 def _verdict(findings: list[Finding]) -> str:

@@ -15,19 +15,17 @@ class Limit:
     safe: int | None  # the largest size up to which it is safe; None if the first is not
     breaks: int | None  # the smallest size with a confirmed finding, if any has one
     findings: list[Finding]  # at that size, or else at the first that is undecided
+    undecided: int | None = None  # the first size that is, if it comes before any that breaks
     unit: str = ""
 
     def __str__(self) -> str:
-        def size(n: int) -> str:
-            return f"{n:,} {self.unit}".rstrip()
-
-        parts = [] if self.safe is None else [f"safe up to {size(self.safe)}"]
-        if self.findings and (self.safe is None or self.breaks != self.safe + 1):
-            if self.breaks is None or self.safe is not None:
-                parts.append("undecided above that" if parts else "undecided")
-            if self.breaks is not None:
-                parts.append(f"breaks at {size(self.breaks)}")
-        return "; ".join(parts)
+        sizes = {"safe up to": self.safe, "undecided at": self.undecided, "breaks at": self.breaks}
+        if self.safe is not None and self.undecided is None:
+            del sizes["breaks at"]  # it is the next
+        said = (
+            f"{words} {n:,} {self.unit}".rstrip() for words, n in sizes.items() if n is not None
+        )
+        return "; ".join(said)
 
 
 def limit(
@@ -41,7 +39,11 @@ def limit(
     @cache
     def report(size: int) -> Report:
         with launches() as found:
-            launch(size)
+            try:
+                launch(size)
+            except Exception as error:
+                error.add_note(f"The size was {size:,}; `least` and `most` bound those tried.")
+                raise
         if not found.launches:
             raise ValueError(f"no kernel was launched for a size of {size:,}")
         return found
@@ -69,7 +71,8 @@ def limit(
 
     unsure = first(lambda size: report(size).verdict != "safe", least)
     if unsure is None:
-        return Limit(most, None, [], unit)
+        return Limit(most, None, [], unit=unit)
     breaks = first(lambda size: report(size).verdict == "unsafe", unsure)
     findings = report(unsure if breaks is None else breaks).findings
-    return Limit(unsure - 1 if unsure > least else None, breaks, findings, unit)
+    safe = unsure - 1 if unsure > least else None
+    return Limit(safe, breaks, findings, None if unsure == breaks else unsure, unit)

@@ -26,11 +26,16 @@ def _end(node: ast.expr | ast.stmt) -> tuple[int, int]:
 
 
 def operands(origin: Origin) -> list[str]:
-    """The source text of each operand, or nothing if the operation cannot be found."""
+    """The source text of each operand, or nothing if the operation cannot be found.
+
+    What a loop repeats has one operand that counts: the variable that it changes.
+    """
     found, at = [], origin.place[1:]
     for node in nodes_at(origin.place):
+        if origin.carried and isinstance(node, ast.Assign):
+            return [ast.unparse(node.targets[0])]
         if parts := _parts(node, origin):
-            # Triton places an operation at its start, or in 3.6 at its last operand.
+            # Triton places an operation at its start, or before 3.8 at its last operand.
             starts = (node.lineno, node.col_offset + 1), (parts[-1].lineno, parts[-1].col_offset)
             found.append(((at not in starts, _end(node) < at), _end(node), parts))
     found.sort(key=lambda candidate: candidate[:2])

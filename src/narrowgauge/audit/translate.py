@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from ..ir.expr import TRUE, ZERO, Const, Expr, Op, Var, ceildiv, maximum, select
+from ..ir.expr import TRUE, Const, Expr, Var, ceildiv, maximum, select
 from ..ir.types import BOOL
 from . import memory
-from .graph import Base, Carried, Final, Folded, Graph, Repetition, Use
-from .loops import unfolded
+from .graph import Base, Carried, Final, Graph, Repetition, Use
+from .reductions import reduction
 from .tensors import Tensor
 from .ttir import Kind, Operation, Place, Region, entry
 from .values import Index, Spot, Value, anywhere, lane, pure, type_of
@@ -30,6 +30,9 @@ class _Scope:
 
     def given(self, *conditions: Expr) -> "_Scope":
         return replace(self, conditions=self.conditions + conditions)
+
+    def silenced(self) -> "_Scope":
+        return replace(self, silent=True)
 
 
 def translate(
@@ -109,10 +112,8 @@ class _Walker:
             )
 
     def operation(self, operation: Operation, scope: _Scope) -> list[Value]:
-        args, spot = (
-            [scope.values[name] for name in operation.operands],
-            self.spot(operation, scope),
-        )
+        args = [scope.values[name] for name in operation.operands]
+        spot = self.spot(operation, scope)
         self.graph.budget.spend()
         match operation.name:
             case "tt.get_program_id":
@@ -134,15 +135,17 @@ class _Walker:
             case "scf.while":
                 return self.repeated(operation, args, scope, spot)
             case "tt.reduce" | "tt.scan":
-                fold = partial(self.folded, operation, args, scope, spot)
-                return [Value(kind, partial(fold, at)) for at, kind in enumerate(operation.kinds)]
+                function = partial(self.region, operation.regions[0], scope=scope.silenced())
+                results, uses = reduction(operation, args, function, spot)
+                self.note(scope, *uses)
+                return results
             case name if name in memory.OPERATIONS:
                 results, uses = memory.access(operation, args, spot, self.lanes)
                 self.note(scope, *uses)
                 return results
-            case "arith.select":
-                mask = args[0].at(self.lanes(args[0].kind.shape))
+            case "arith.select" | "arith.uitofp" if args[0].kind.bits == 1:
                 if type_of(operation.kinds[0]).is_float:  # else it is followed where it leads
+                    mask = args[0].at(self.lanes(args[0].kind.shape))
                     self.note(scope, Use("mask", mask, (), spot.place, indices_only=True))
             case name if _has_unknown_effect(operation, args):
                 self.graph.unmodelled.append((name, spot.place))
@@ -162,8 +165,6 @@ class _Walker:
         condition = test.at(())
         self.note(scope, Use("mask", condition, (), spot.place, indices_only=True))
         return list(map(either, yes(scope.given(condition)), no(scope.given(~condition))))
-
-    # Loops
 
     def enter(self, scope: _Scope, spot: Spot) -> tuple[Repetition, _Scope]:
         counter = Var(f"iteration of line {spot.place.line}", role="index", limits=(0, 1 << 63))
@@ -212,8 +213,9 @@ class _Walker:
         following = spot.arithmetic("range", kind.bits, position + step, position, step)
         self.note(inner, Use("loop bound", spot.read(following, kind.bits), (), spot.place))
         carried, finals = self.carry(loop, args[3:], updates, spot)
-        variable = Value.uniform(kind, position)
-        updates += self.region(operation.regions[0], [variable, *carried], inner)
+        updates += self.region(
+            operation.regions[0], [Value.uniform(kind, position), *carried], inner
+        )
         return finals
 
     def repeated(
@@ -234,61 +236,14 @@ class _Walker:
         (*carried, running), (*finals, _) = self.carry(
             loop, [*args, Value.uniform(flag, TRUE)], updates, spot
         )
-        loop.condition, handed = tested(carried, replace(inner, silent=True))
+        loop.condition, handed = tested(carried, inner.silenced())
         loop.running = running.at(())
         inner = inner.given(first, loop.running, loop.condition)
         loop.inside = inner.conditions
         updates += self.region(body, handed, inner)
         tested(updates, inner)
         updates.append(Value.uniform(flag, loop.running & loop.condition))
-        return tested(finals, replace(scope, silent=True))[1]
-
-    # Reductions and scans
-
-    def folded(
-        self,
-        operation: Operation,
-        args: list[Value],
-        scope: _Scope,
-        spot: Spot,
-        at: int,
-        index: Index,
-    ) -> Expr:
-        kind, axis = args[at].kind, operation.numbers("axis")[0]
-        if type_of(kind).is_float:
-            return spot.unknown(kind, [anywhere(args[at])])
-        # Try the combining function on two variables, to see what it does.
-        pair = [Var("operand", type_of(arg.kind)) for arg in args * 2]
-        trial = [
-            Value.uniform(Kind((), a.kind.element), v) for a, v in zip(args * 2, pair, strict=True)
-        ]
-        result = self.region(operation.regions[0], trial, replace(scope, silent=True))[at].at(())
-        combine = _combination(unfolded(self.graph, result), pair[at], pair[at + len(args)])
-        is_scan, extent = operation.name == "tt.scan", kind.shape[axis]
-        along = lane(extent, "reduced lane", "data" if combine == "either" else "index")
-        element = args[at].at((*index[:axis], along, *index[axis + is_scan :]))
-        if combine == "either" or not isinstance(along, Var):
-            return element
-        if kind.bits == 1 or combine is None:
-            return spot.unknown(kind, [element], "" if kind.bits == 1 else operation.name)
-        ends: tuple[Expr, Expr] = ZERO, Const(extent - 1)
-        if is_scan:
-            is_reversed = operation.attribute("reverse") == "true"
-            ends = (index[axis], ends[1]) if is_reversed else (ZERO, index[axis])
-        if combine != "add":
-            element = spot.read(element, kind.bits, ends_hash=True)
-        total = self.graph.define(Folded(element, along, *ends, combine))
-        return spot.arithmetic("call", kind.bits, total) if combine == "add" else total
-
-
-def _combination(result: Expr, a: Expr, b: Expr) -> str | None:
-    """What a function of `a` and `b` is. It is "either" if other data decide, as in an argmax."""
-    match result:
-        case Op("add" | "min" | "max" as name, args) if {*args} == {a, b}:
-            return name
-        case Op("select", (_, *arms)) if {*arms} == {a, b}:
-            return "either"
-    return None
+        return tested(finals, scope.silenced())[1]
 
 
 def _has_unknown_effect(operation: Operation, args: list[Value]) -> bool:

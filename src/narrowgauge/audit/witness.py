@@ -153,30 +153,33 @@ class Search:
                     return self.confirms(self.run({**point, var: value}), culprit)
 
                 if point[var] > (low := max(self.ranges[var][0], 0)):
-                    point = {
-                        **point,
-                        var: low if still(low) else least_with(still, low, point[var]),
-                    }
+                    least = low if still(low) else least_with(still, low, point[var])
+                    point = {**point, var: least}
         return point
 
     def culprits(self, point: Point) -> list[Culprit]:
         """The first operations to overflow on the way to the doubted reading."""
-        run, dtype = self.run(point), self.reading.dtype
+        run = self.run(point)
 
         @cache
-        def under(e: Expr) -> list[Culprit]:
+        def under(e: Expr, signed: bool) -> list[Culprit]:
+            if isinstance(reading := self.graph.definitions.get(e), Reading):
+                dtype, value = reading.dtype, reading.value
+                if e in self.analysis.exact.meant or _fits(run.value(value), dtype):
+                    return []
+                itself = Culprit(e, Origin(reading.place, "", dtype.bits), dtype)
+                return under(value, dtype.signed) or [itself]
             origin, parts = self._made(e, run)
-            earlier = [*dict.fromkeys(culprit for part in parts for culprit in under(part))]
+            earlier = [*dict.fromkeys(culprit for part in parts for culprit in under(part, signed))]
             if earlier or origin is None:
                 return earlier
-            culprit = Culprit(e, origin, integer(origin.bits, dtype.signed))
+            culprit = Culprit(e, origin, integer(origin.bits, signed))
             return [] if _fits(run.value(e), culprit.dtype) else [culprit]
 
-        itself = Culprit(self.doubt.var, Origin(self.reading.place, "", dtype.bits), dtype)
-        return under(self.reading.value) or [itself]
+        return under(self.doubt.var, True)
 
     def _made(self, e: Expr, run: Run) -> tuple[Origin | None, Sequence[Expr]]:
-        """The operation that gives a value, if it can wrap, and the unread values that go in."""
+        """The operation that gives a value, if it can wrap, and the values that go in."""
         var = final.var if isinstance(final := self.graph.definitions.get(e), Final) else e
         match self.graph.definitions.get(var) or e:
             case Op("select", (condition, a, b)):
