@@ -26,7 +26,8 @@ from emulator import Emulator
 
 from narrowgauge.runtime.devices import DRIVERS
 
-LAUNCHES, _BATCH, _PATIENCE = 10, 100, 900
+LAUNCHES, _BATCH, _PATIENCE = 11, 100, 900
+random_kernels.SHAPES = 3  # most of the time goes into compiling for each
 
 
 class _InPlace(Emulator):
@@ -55,10 +56,10 @@ OTHERS = {*machines.GPUS, *machines.CROSS}
 def chosen(seed):
     """A title, and the comparison that this seed makes."""
     rng = random.Random(f"campaign {seed}")
-    generator = rng.choices([random_kernels, random_giants, random_schedules], [5, 3, 2])[0]
-    if rng.random() < 0.1:
+    generator = rng.choices([random_kernels, random_giants, random_schedules], [6, 3, 1])[0]
+    if rng.random() < 0.05:
         return "cpu", partial(te_graphs.check, seed, LAUNCHES)
-    if rng.random() < 0.83:
+    if rng.random() < 0.9:
         return "cpu", partial(generator.check, seed, LAUNCHES)
     target, options = rng.choice(sorted(OTHERS, key=repr)), {}
     if generator is random_giants and rng.random() < 0.3:

@@ -147,8 +147,7 @@ def _data(rng, name, dtype, shape, side):
 
 class Launch:
     def __init__(self, seed, dtypes, layouts, is_windowed, reach):
-        # Pairs of seeds differ only in data, so that a variant meets more than it was made for.
-        rng, values = random.Random(seed // 2), random.Random(seed)
+        rng, values = random_kernels.for_shapes(seed), random.Random(seed)
         rows, columns = _extents(rng, is_windowed)
         side, self.memories = max(rows, columns), {}
         for name, rank in RANKS.items():

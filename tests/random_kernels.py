@@ -16,6 +16,7 @@ from reference import Reference, Runaway, compare, define, fenced
 import narrowgauge as ng
 
 TARGETS = (CPU, EAGER, EAGER, PLAIN, TINY)
+SHAPES = 5
 RANKS = {"a": 2, "c": 2, "b": 1, "ids": 1, "f": 2, "g": 2, "out": 2, "acc": 1, "fo": 2}
 INT_DTYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
@@ -349,11 +350,16 @@ class Writer:
         return f"def kernel({', '.join(RANKS)}, p, q):\n" + "\n".join(self.lines) + "\n"
 
 
+def for_shapes(seed):
+    """Launches of a kernel take turns with a few shapes, so a variant meets new data too."""
+    return random.Random(seed - seed % 100 // SHAPES * SHAPES)
+
+
 def launch(seed, dtypes, layouts, word):
-    """A maker of one launch's arguments. After five seeds, shapes come again with other data."""
+    """A maker of one launch's arguments."""
 
     def make():
-        rng, values = random.Random(seed - seed % 100 // 5 * 5), np.random.default_rng(seed)
+        rng, values = for_shapes(seed), np.random.default_rng(seed)
         sizes = [1, 2, 3, 5, 8, 11, 12, 15, 16, 17, 22, 33]
         rows, columns = rng.choice([0, *sizes]), rng.choice([0, *sizes, 64, 70, 127, 130])
         side, extreme = max(rows, columns), rng.choice([0, 0, 0, 0.02, 0.5])

@@ -1,6 +1,7 @@
 """A seeded slice of the comparison with CPython, and the benchmark's kernels under it."""
 
 import pytest
+import random_giants
 import random_kernels
 from cases import CASES
 from machines import CPU, EAGER, PLAIN
@@ -39,6 +40,11 @@ def test_random_kernels(monkeypatch, two_threads):
     errors = [error for seed in SEEDS for error in random_kernels.check(seed)]
     assert 0.3 < errors.count(None) / len(errors) < 0.9
     assert [step for step in STEPS if not any(step in text for text in seen)] == []
+
+
+def test_random_launches_around_the_powers_of_two(two_threads):
+    errors = [error for seed in range(20) for error in random_giants.check(seed, launches=3)]
+    assert 0.3 < errors.count(None) / len(errors) < 1
 
 
 @pytest.mark.parametrize("target", [CPU, EAGER, PLAIN], ids=lambda target: target.name)
