@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -28,6 +29,7 @@ from narrowgauge import te
 from narrowgauge.codegen.machine import to_object
 from narrowgauge.errors import InternalError
 from narrowgauge.runtime import emulated
+from narrowgauge.runtime.emulated.guest import Guest
 from narrowgauge.target import _cpu, find_target
 
 on_each = pytest.mark.parametrize("target", CROSS.values())
@@ -70,35 +72,25 @@ def test_an_aarch64_host_takes_that_row(monkeypatch):
 # Sizes
 
 
-def cases(*rows, slow=False):
-    """Each is a test of test_gpu_large.py, whether 32 bits can address it, and its arguments."""
-    marks = [pytest.mark.slow] * slow
-    for test, fits, *args in rows:
-        title = "-".join(map(str, (test.__name__.removeprefix("test_"), *args)))
-        yield pytest.param(partial(test, *args), fits, id=title, marks=marks)
+def trap(test, *args, fits):
+    """A test of test_gpu_large.py, and whether 32 bits can address its arrays."""
+    title = "-".join(map(str, (test.__name__.removeprefix("test_"), *args)))
+    return pytest.param(partial(test, *args), fits, id=title)
 
 
 @on_each
 @pytest.mark.parametrize(
     ("case", "fits"),
     [
-        *cases(
-            (large.test_the_last_element_of_a_huge_matrix, True, (2, 2**30 + 1)),
-            (large.test_the_last_element_of_a_huge_matrix, False, (65536, 65536)),
-            (large.test_a_large_call_between_small_ones, False),
-            (large.test_a_product_of_loaded_int32s, False),
-            (large.test_a_small_view_with_large_strides, False, -1),
-            (large.test_gather_at_the_ends_of_a_table, True, "int64"),
-            (large.test_a_wrapped_value_has_the_range_of_its_dtype, True),
-            (large.test_scatter_at_a_uint8_index, True),
-            (large.test_a_batch_axis_past_65535, True),
-        ),
-        *cases(
-            (large.test_add_past_2_to_the_31_between_small_calls, False),
-            (large.test_bytes_pass_2_to_the_31_before_elements_do, False),
-            (large.test_loops_that_stride_by_the_grid_end, True, 2**30 + 1),
-            slow=True,
-        ),
+        trap(large.test_the_last_element_of_a_huge_matrix, (2, 2**30 + 1), fits=True),
+        trap(large.test_the_last_element_of_a_huge_matrix, (65536, 65536), fits=False),
+        trap(large.test_a_large_call_between_small_ones, fits=False),
+        trap(large.test_a_product_of_loaded_int32s, fits=False),
+        trap(large.test_a_small_view_with_large_strides, -1, fits=False),
+        trap(large.test_gather_at_the_ends_of_a_table, "int64", fits=True),
+        trap(large.test_a_wrapped_value_has_the_range_of_its_dtype, fits=True),
+        trap(large.test_scatter_at_a_uint8_index, fits=True),
+        trap(large.test_a_batch_axis_past_65535, fits=True),
     ],
 )
 def test_traps_of_narrow_indices(case, fits, target):
@@ -109,7 +101,7 @@ def test_traps_of_narrow_indices(case, fits, target):
             case(partial(ng.kernel, target=target))
 
 
-@on_32_bits
+@on_each
 @pytest.mark.parametrize("direction", [1, -1])
 def test_byte_offsets_past_2_to_the_31(direction, target):
     view = np.zeros(2**29 + 2**24, np.float32)[:: 2**23][::direction]
@@ -141,6 +133,29 @@ def test_integers_have_64_bits_though_addresses_have_32(target):
 @on_each
 def test_counting_past_2_to_the_31(target):
     assert count_true.on(target)(np.broadcast_to(True, 3 * 2**30)) == 3_221_225_472
+
+
+@pytest.mark.slow
+@on_each
+def test_adding_past_2_to_the_31(target):
+    """In place, so that 32 bits can address it."""
+    x = large.pattern(2**31 + 8)
+    ng.kernel(add, target=target)(x, x, x)
+    period = 2 * large.pattern(101 << 20)
+    for at in range(0, len(x), len(period)):
+        assert np.array_equal(x[at : at + len(period)], period[: len(x) - at])
+
+
+@pytest.mark.slow
+@on_each
+@pytest.mark.parametrize("shape", [(49152, 49152), (1, 2**31 - 8)])
+def test_fusing_and_splitting_near_2_to_the_31(shape, target):
+    extents = te.var("m", "int32"), te.var("n", "int32")
+    ones = te.compute(extents, lambda i, j: te.const(1, "int8"), "out")
+    s = te.kernel([ones], target=target).schedule()
+    s.vectorize(s.split(s.fuse(*s.loops("out")), 256)[1])
+    s.build()(out := np.zeros(shape, np.int8))
+    assert out.all()
 
 
 @on_32_bits
@@ -276,33 +291,45 @@ def test_a_tensor_expression(target):
 # The process
 
 
-def children():
-    tasks = (f"/proc/self/task/{task}/children" for task in os.listdir("/proc/self/task"))
-    return [pid for path in tasks for pid in open(path).read().split()]
+@pytest.fixture
+def processes(monkeypatch):
+    """Those that start running a kernel from now on."""
+    seen, start = [], Guest.start
+
+    def noted(guest, *args):
+        start(guest, *args)
+        seen.append(guest._process)
+
+    monkeypatch.setattr(Guest, "start", noted)
+    return seen
 
 
-def test_calls_from_threads_leave_nothing_behind():
+def test_calls_from_threads_leave_nothing_behind(processes):
     kernel, rows = count_true.on("aarch64"), np.tri(8, dtype=bool)
     kernel(rows[0])
-    before = children(), len(os.listdir("/proc/self/fd"))
+    files = len(os.listdir("/proc/self/fd"))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(kernel, rows)) == list(range(1, 9))
-    assert (children(), len(os.listdir("/proc/self/fd"))) == before
+    assert [process.returncode for process in processes] == [-signal.SIGKILL] * 9
+    assert len(os.listdir("/proc/self/fd")) <= files
 
 
-def test_ctrl_c_ends_the_emulator():
+def test_ctrl_c_ends_the_emulator(processes):
     @ng.kernel(target="hexagon")
     def orbit(x, goal):
         while x != goal:
             x = x * 3 % 1000
         return x
 
-    assert orbit(1, 9) == 9
-    before, main = children(), threading.main_thread().ident
-    threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT)).start()
+    def press():
+        while not processes:
+            time.sleep(0.01)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         orbit(1, 2)
-    assert children() == before
+    assert processes[0].returncode == -signal.SIGKILL
 
 
 @pytest.mark.parametrize(("present", "package"), [("ld.lld", "qemu-user"), ("qemu-hexagon", "lld")])

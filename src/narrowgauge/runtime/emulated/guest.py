@@ -91,13 +91,13 @@ class Guest:
         anonymous, usable = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, mmap.PROT_READ | mmap.PROT_WRITE
         address = self._mmap(0, size + 2 * PAGE, 0, anonymous, -1) + PAGE
         if not shared:
-            return Block(self._mmap(address, size, usable, anonymous | _FIXED, -1), size, 0)
+            self._mmap(address, size, usable, anonymous | _FIXED, -1)
+            return Block(address, size, 0)
         offset = os.fstat(self.memory).st_size
         os.ftruncate(self.memory, offset + size)
         place = self.memory, offset // self.system.offset_unit
-        return Block(
-            self._mmap(address, size, usable, mmap.MAP_SHARED | _FIXED, *place), size, offset
-        )
+        self._mmap(address, size, usable, mmap.MAP_SHARED | _FIXED, *place)
+        return Block(address, size, offset)
 
     def free(self, block: Block) -> None:
         self._order(self.system.munmap, block.address - PAGE, block.size + 2 * PAGE)
