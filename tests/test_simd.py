@@ -228,6 +228,19 @@ def test_a_stride_of_zero_fills_every_lane(target):
     assert (out == a + 9).all()
 
 
+def first_above(level, out):
+    for i in range(out.shape[0]):
+        best, at = 0, -1
+        for j in range(out.shape[1]):
+            if level << 15 > best:
+                best, at = level << 15, j
+        out[i, 0] = best + at
+
+
+def test_an_extreme_that_is_the_same_in_all_lanes_compiles():
+    assert agrees(first_above, 70000, np.zeros((2, 300), "int64"), target="hexagon") is None
+
+
 def smooth(x, out):
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):

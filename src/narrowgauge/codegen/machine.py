@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from ..errors import TargetError, needs
 from ..target import Target
-from .repairs import repaired
+from .repairs import OPTIONS, repaired
 
 LIBDEVICE, OCML = "__nv_", "__ocml_"  # the prefixes of NVIDIA's and AMD's math functions
 
@@ -27,8 +27,8 @@ def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     if target.simd and target.simd.hvx:
-        # That pass realigns neighbouring loads, and may then read a line past the end of an array.
-        llvm.set_option("narrowgauge", "-hexagon-vector-combine=false")
+        for option in OPTIONS:
+            llvm.set_option("narrowgauge", option)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
