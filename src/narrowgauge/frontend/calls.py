@@ -4,6 +4,7 @@ import ast
 import enum
 import inspect
 from functools import partial
+from inspect import Parameter, Signature
 from types import FunctionType
 from typing import Any
 
@@ -113,6 +114,24 @@ def _record(b: Builder, kind: Any, args: list[Value], keywords: dict[str, Value]
     defaults = kind._field_defaults
     items = [given[name] if name in given else lift(b, defaults[name]) for name in kind._fields]
     return Record.of(items, kind._fields, kind)
+
+
+def signature_of(args: ast.arguments, defaults: list[Value], named: dict[str, Value]) -> Signature:
+    positional = [arg.arg for arg in (*args.posonlyargs, *args.args)]
+    values = named | dict(zip(positional[len(positional) - len(defaults) :], defaults, strict=True))
+    groups = [
+        (args.posonlyargs, Parameter.POSITIONAL_ONLY),
+        (args.args, Parameter.POSITIONAL_OR_KEYWORD),
+        ([args.vararg] if args.vararg else [], Parameter.VAR_POSITIONAL),
+        (args.kwonlyargs, Parameter.KEYWORD_ONLY),
+    ]
+    return Signature(
+        [
+            Parameter(arg.arg, kind, default=values.get(arg.arg, Parameter.empty))
+            for group, kind in groups
+            for arg in group
+        ]
+    )
 
 
 def lift(b: Builder, value: Any) -> Value:

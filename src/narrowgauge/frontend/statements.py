@@ -7,30 +7,21 @@ follows a possible jump runs under the condition that none was taken.
 import ast
 from collections.abc import Callable, Iterable
 from functools import partial
-from inspect import Parameter, Signature
 from itertools import islice
 from types import FunctionType
-from typing import Any
 
-import numpy as np
-
-from ..errors import CompileError
 from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, Var
-from ..ir.signature import dtype_of
-from ..ir.stmt import Block, Loop, Note
-from ..ir.types import INT, Type
+from ..ir.stmt import Block, Loop
 from . import arrays, join, prelude, sequences
+from .assignments import Assignments
 from .builder import Builder
-from .calls import lift, operate
+from .calls import lift, signature_of
 from .expressions import Closure, Expressions
-from .formulas import dtype_of as result_dtype
 from .homes import Homes
 from .join import State
 from .liveness import Liveness, Names, always_jumps, names
-from .numbers import convert, number
 from .source import Definition, Source, Syntax, Watch
-from .values import Choice, Maybe, Value, View, is_array
-from .views import load
+from .values import Choice, Maybe, Value
 
 Step = Callable[[], None]
 _SKIPPING, _LEAVING, _RETURNED, _RESULT = "$skipping", "$leaving", "$returned", "$result"
@@ -45,7 +36,7 @@ _REMEDIES: dict[type[ast.AST], str] = {
 }
 
 
-class Function(Expressions):
+class Function(Assignments):
     """One call of a function, being inlined."""
 
     def __init__(
@@ -64,7 +55,6 @@ class Function(Expressions):
             self.body = tree.body
         self.locals = names(self.body, ast.Store)
         self.liveness = Liveness(self.body)
-        self.declared: dict[str, Type] = {}
         # So many scratch arrays are older than this call, or than a loop that walks through one.
         self.shared = len(b.shapes)
 
@@ -90,26 +80,6 @@ class Function(Expressions):
         if not self.is_prelude:
             b.places.pop()
         return result
-
-    def declare(self, name: str, annotation: ast.expr) -> None:
-        """Honours an annotation that is a NumPy scalar type. Others are documentation."""
-        try:
-            with self.b.writing():
-                meaning = self.expr(annotation)
-        except CompileError:
-            return
-        if isinstance(meaning, type) and issubclass(meaning, np.generic):
-            is_abstract = meaning in (np.generic, np.number, np.integer, np.floating)
-            if not (is_abstract or issubclass(meaning, np.complexfloating)):
-                self.declared[name] = dtype_of(meaning)
-
-    def write(self, name: str, value: Value) -> None:
-        b = self.b
-        if name in self.declared:
-            value = convert(b, number(b, value), self.declared[name], f", the type of `{name}`")
-        if b.notes and not self.is_prelude and isinstance(value, Expr) and value.type == INT:
-            b.emit(Note(name, value, b.site))
-        self.variables[name] = value
 
     def block(self, body: list[ast.stmt]) -> None:
         for at, stmt in enumerate(body):
@@ -242,53 +212,6 @@ class Function(Expressions):
                 remedy = _REMEDIES.get(type(stmt), "use plain loops and assignments")
                 b.reject(f"this kind of statement is not supported; {remedy}")
 
-    def fail_unless(
-        self, condition: Expr, kind: type[Exception], message: ast.expr | None, default: str
-    ) -> None:
-        parts: list[Any] = [default]
-        with self.b.writing() as draft:
-            if message is not None:
-                pieces = message.values if isinstance(message, ast.JoinedStr) else [message]
-                nodes = [p.value if isinstance(p, ast.FormattedValue) else p for p in pieces]
-                parts = [self.printable(node) for node in nodes]
-        if not draft.stmts:
-            return self.b.check(condition, kind, *parts)
-
-        def fail() -> None:  # the message reads memory, which only a failure may do
-            self.b.draft.stmts += draft.stmts
-            self.b.check(FALSE, kind, *parts)
-
-        join.choose(self.b, condition, lambda: None, fail)
-
-    def printable(self, node: ast.expr) -> str | Expr:
-        value = self.expr(node)
-        if isinstance(value, Expr) and value.type == INT:
-            return self.b.exact(value)
-        return value if isinstance(value, str) else f"{{{ast.unparse(node)}}}"
-
-    def update(self, target: ast.expr, operator: type[ast.operator], value: ast.expr) -> None:
-        """`target += value`, or the like. An array is changed in place."""
-        b = self.b
-        if isinstance(target, ast.Name):
-            view, name, mask = self.read(target.id), target.id, TRUE
-            if not isinstance(view, View):
-                new = operate(b, operator, view, self.operand(value))
-                return self.write(name, arrays.kept(b, new))
-            old = view
-        elif isinstance(target, ast.Subscript):
-            with self.at(target):
-                view, name, mask = self.place(target)
-                old = view if view.axes else load(b, view)
-        else:
-            b.reject("only variables and array elements can be assigned")
-        mask, other = self.operands([value], [mask])
-        if mask is not TRUE and (is_array(other) or isinstance(other, tuple)):
-            b.reject("only a number can be applied under a mask; use `np.where`")
-        new = operate(b, operator, old, other)
-        if view.axes and result_dtype(b, new).is_float and not (view.dtype.is_float or view.paired):
-            b.reject(f"NumPy refuses to put floats in `{name}` like this; assign with `[...] =`")
-        arrays.assign(b, view, new, name, mask)
-
     def branch(self, stmt: ast.If, orelse: list[ast.stmt], needed: Names) -> None:
         then, otherwise = partial(self.block, stmt.body), partial(self.block, orelse)
         self.fork(self.test(stmt.test), then, otherwise, needed)
@@ -361,7 +284,7 @@ def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords:
         del b.places[3:]
         b.reject("recursion is not supported; use a loop, with an array as its stack")
     try:
-        bound = _signature(function.tree.args, defaults, keyword_defaults).bind(*args, **keywords)
+        bound = signature_of(function.tree.args, defaults, keyword_defaults).bind(*args, **keywords)
     except TypeError as error:
         b.reject(f"this call does not match its function: {error}")
     bound.apply_defaults()
@@ -369,21 +292,3 @@ def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords:
     result = function.run(bound.arguments)
     b.depth -= 1
     return result
-
-
-def _signature(args: ast.arguments, defaults: list[Value], named: dict[str, Value]) -> Signature:
-    positional = [arg.arg for arg in (*args.posonlyargs, *args.args)]
-    values = named | dict(zip(positional[len(positional) - len(defaults) :], defaults, strict=True))
-    groups = [
-        (args.posonlyargs, Parameter.POSITIONAL_ONLY),
-        (args.args, Parameter.POSITIONAL_OR_KEYWORD),
-        ([args.vararg] if args.vararg else [], Parameter.VAR_POSITIONAL),
-        (args.kwonlyargs, Parameter.KEYWORD_ONLY),
-    ]
-    return Signature(
-        [
-            Parameter(arg.arg, kind, default=values.get(arg.arg, Parameter.empty))
-            for group, kind in groups
-            for arg in group
-        ]
-    )
