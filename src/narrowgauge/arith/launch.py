@@ -16,7 +16,7 @@ from ..target import Target
 from .interval import ANYTHING, Interval, inside, meet
 from .poly import Poly
 
-# The guard is evaluated in 64 bits, and fails if it overflows them.
+# The guard is evaluated in 64 bits. It fails if it overflows them, or divides by less than 1.
 GUARD_OPERATIONS = {"add", "sub", "mul", "floordiv", "mod", "min", "max"}
 GUARD_OPERATIONS |= {"lt", "le", "eq", "not", "and", "or", "select"}
 
@@ -107,8 +107,13 @@ class Launch:
         return bool(evaluate(left.expr, lambda _: self.target.typical) >= floor)
 
     def _holds(self, condition: Expr) -> bool:
-        return bool(self.value(condition)) and all(
-            inside((self.value(e),) * 2, INT64.limits) for e in nodes(condition)
+        """As the guard's code will find it."""
+        steps = list(nodes(condition))
+        divisions = (e for e in steps if isinstance(e, Op) and e.name in ("floordiv", "mod"))
+        return (
+            bool(self.value(condition))
+            and all(inside((self.value(e),) * 2, INT64.limits) for e in steps)
+            and all(self.value(e.args[1]) > 0 for e in divisions)
         )
 
 
