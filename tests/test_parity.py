@@ -230,6 +230,35 @@ def test_math(dtype, target, rng):
     assert not same_as_the_cpu(functions, target, x, np.zeros((70, 6), dtype), rtol=rtol)
 
 
+@on(CROSS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_extremes_keep_nan_and_huge_angles_are_reduced(dtype, target):
+    def functions(x, out):
+        for i in range(len(x)):
+            v = x[i]
+            out[i, 0], out[i, 1], out[i, 2] = max(v, 1), min(v, x[0]), max(x[0], v)
+            out[i, 3], out[i, 4] = math.exp(v), math.sin(v)
+
+    x = np.array([2, np.nan, *1.3 * 2.0 ** np.arange(126)], dtype)
+    assert not same_as_the_cpu(functions, target, x, np.zeros((128, 5), dtype), rtol=1e-6)
+
+
+@on(CROSS)
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_rotations_by_any_amount(dtype, target, rng):
+    last = 8 * np.dtype(dtype).itemsize - 1
+
+    def rotate(x, n, out):
+        for i in range(len(x)):
+            out[0, i] = ng.wrap(x[i] << (n[i] & last) | x[i] >> (-n[i] & last), dtype)
+            out[1, i] = ng.wrap(x[i] >> (n[i] & last) | x[i] << (-n[i] & last), dtype)
+
+    x, n = rng.integers(0, 2 << last, 200, dtype), np.arange(200, dtype=dtype)
+    for length in (1, 200):
+        args = x[-length:] | dtype(1 << last), n[::-1][-length:].copy()
+        assert not same_as_the_cpu(rotate, target, *args, np.zeros((2, length), dtype))
+
+
 @on_each
 def test_integers_past_the_word(target, rng):
     def mix(x, d, out):
