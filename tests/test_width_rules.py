@@ -72,6 +72,7 @@ SUBSCRIPTS = [
     "b[i]",
     "i * i // k",
     "i // k % 3",
+    "(2 * i + 2) % len(out)",
 ]
 
 

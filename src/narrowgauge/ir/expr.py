@@ -140,7 +140,7 @@ class Var(Expr):
     """A value that one statement, or the launch, binds.
 
     An integer variable declares a range that holds wherever it is in scope: the constants
-    `limits`, and optionally `bounds`, two expressions over launch variables.
+    `limits`, and optionally `bounds`, two expressions over launch variables or older names.
     """
 
     __slots__ = ("bounds", "limits", "name", "role")
