@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .expr import Expr, Var, by_serial, rewriter
+from .expr import Expr, Var, by_serial, is_launch, rewriter, substitute
 from .stmt import (
     Alloc,
     Barrier,
@@ -183,8 +183,12 @@ def substitute_stmt(stmt: S, mapping: Mapping[Any, Expr]) -> S:
 
 def copy(block: Block, mapping: Mapping[Any, Expr]) -> Block:
     """`block` with `mapping` applied, and fresh variables for all others that it binds."""
-    inside = sorted(bound_in(block.stmts), key=by_serial)
-    return substitute_block(block, {var: var.fresh() for var in inside} | dict(mapping))
+    renamed = dict(mapping)
+    for var in sorted(bound_in(block.stmts) - renamed.keys(), key=by_serial):
+        # A declared bound may mention an older variable, which the copy knows by another name.
+        ends = (e if not e or is_launch(e) else substitute(e, renamed) for e in var.bounds)
+        renamed[var] = var.fresh(bounds=tuple(ends))
+    return substitute_block(block, renamed)
 
 
 def with_buffers(block: Block, mapping: Mapping[Buffer, Buffer]) -> Block:
