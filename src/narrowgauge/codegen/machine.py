@@ -88,7 +88,10 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_interleaving = False
     passes = llvm.create_pass_builder(machine(target, effort), tuning)
-    passes.getModulePassManager().run(module, passes)
+    (manager := passes.getModulePassManager()).run(module, passes)
+    # llvmlite never frees one by itself, as its base classes are in the wrong order.
+    llvm.NewPassManager._dispose(manager)
+    manager.detach()
     if target.simd and target.simd.hvx:
         return llvm.parse_assembly(repaired(str(module)))
     return module
