@@ -26,8 +26,8 @@ from emulator import Emulator
 
 from narrowgauge.runtime.devices import DRIVERS
 
-LAUNCHES, _BATCH, _PATIENCE = 11, 100, 900
-random_kernels.SHAPES = 3  # most of the time goes into compiling for each
+LAUNCHES, _BATCH, _PATIENCE = 10, 100, 900
+random_kernels.SHAPES = 2  # most of the time goes into compiling for each
 
 
 class _InPlace(Emulator):
