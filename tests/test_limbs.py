@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from narrowgauge.codegen.gpu.limbs import Limbs
+from narrowgauge.codegen.limbs import Limbs
 from narrowgauge.ir.expr import MEANING, Const, Op, Var, nodes, wrapped
 from narrowgauge.ir.types import BOOL, FLOAT32, FLOAT64, integer
 

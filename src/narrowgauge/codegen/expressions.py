@@ -7,9 +7,9 @@ from typing import Any
 from ..ir.expr import Const, Expr, Op
 from ..ir.types import BOOL, Type, integer
 from ..target import Target
-from . import avx512, hvx
 from .conversions import constant, convert, from_limbs, joined, looked_up, model
-from .predicates import Predicates, compared_bits
+from .simd import avx512, hvx
+from .simd.predicates import Predicates, compared_bits
 from .text import FALSE, Function, Value, elements, word
 
 _NATIVE_MATH = {"sqrt", "fabs", "floor", "ceil", "trunc", "roundeven", "copysign"}

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from ..errors import TargetError, needs
 from ..target import Target
-from .repairs import OPTIONS, repaired
+from .simd.repairs import OPTIONS, repaired
 
 LIBDEVICE, OCML = "__nv_", "__ocml_"  # the prefixes of NVIDIA's and AMD's math functions
 

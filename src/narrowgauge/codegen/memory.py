@@ -5,10 +5,10 @@ from functools import partial, reduce
 from ..ir.expr import wrapped
 from ..ir.stmt import Load, Store
 from ..ir.types import BOOL, integer
-from . import avx512, hvx
 from .conversions import convert, joined, model, unaligned
 from .expressions import Expressions
-from .runs import Run
+from .simd import avx512, hvx
+from .simd.runs import Run
 from .text import VOID, Value, elements
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather

@@ -23,7 +23,7 @@ def emit_run(
     module: Module, program: Program, strict: bool, attributes: str, target: Target
 ) -> None:
     if target.simd and target.simd.hvx:
-        from .lanes import in_limbs  # most programs never need it
+        from .simd.lanes import in_limbs  # most programs never need it
 
         program = in_limbs(program, target.simd.widest)
     unit = Unit(module, program, strict, attributes, target)

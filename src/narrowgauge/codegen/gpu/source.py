@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from ...ir.expr import Const, Expr, Op
 from ...ir.stmt import Alloc, Load, Store
 from ...ir.types import Type, integer
-from .limbs import Limbs
+from ..limbs import Limbs
 
 WORD = integer(32, signed=False)
 

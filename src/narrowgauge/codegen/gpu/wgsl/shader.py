@@ -8,11 +8,11 @@ from ....ir.expr import Const, Expr, Op, Var, nodes
 from ....ir.stmt import Alloc, Block, Buffer, Load, Loop, Stmt, Store
 from ....ir.types import BOOL, FLOAT32, UINT64, Type
 from ....ir.walk import blocks, operands
+from ...limbs.wide import Wide
 from .. import manifest
 from ..host import DeviceKernel
 from ..source import WORD
 from ..structured import Structured, meets
-from ..wide import Wide
 from . import bindings, forms, operations
 from .library import FMOD_PASSES
 from .words import HAS_ADDED, type_of

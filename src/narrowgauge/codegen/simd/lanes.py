@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..ir.expr import Const, Expr, Op, Var, resize
-from ..ir.stmt import Block, If, Let, Loop, Program, Stmt
-from ..ir.types import BOOL, Type, integer
-from ..ir.walk import with_operands
-from .gpu.limbs import Limbs
-from .gpu.wide import Limb, Wide
+from ...ir.expr import Const, Expr, Op, Var, resize
+from ...ir.stmt import Block, If, Let, Loop, Program, Stmt
+from ...ir.types import BOOL, Type, integer
+from ...ir.walk import with_operands
+from ..limbs import Limbs
+from ..limbs.wide import Limb, Wide
 
 
 def in_limbs(program: Program, bits: int) -> Program:

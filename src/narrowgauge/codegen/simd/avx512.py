@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from .conversions import joined
-from .text import Function, Value
+from ..conversions import joined
+from ..text import Function, Value
 
 
 def dot4(f: Function, total: Value, unsigned: Value, signed: Value) -> Value:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
-from .conversions import unaligned
-from .text import VOID, Function, Value
+from ..conversions import unaligned
+from ..text import VOID, Function, Value
 
 REGISTER = 128  # bytes
 _WORDS = Value("", "i32", REGISTER // 4)

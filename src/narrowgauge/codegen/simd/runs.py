@@ -4,9 +4,9 @@ from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from ..conversions import joined, looked_up
+from ..text import Function, Value, elements
 from . import hvx
-from .conversions import joined, looked_up
-from .text import Function, Value, elements
 
 
 class Run(NamedTuple):

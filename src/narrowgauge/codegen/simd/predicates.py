@@ -7,11 +7,11 @@ vector into one after each comparison, and unpacks them at each use. Here they s
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..ir.expr import Expr, Op
-from ..ir.types import BOOL, integer
+from ...ir.expr import Expr, Op
+from ...ir.types import BOOL, integer
+from ..conversions import convert, joined
+from ..text import Function, Value
 from . import hvx
-from .conversions import convert, joined
-from .text import Function, Value
 
 _SUFFIX = {8: "b", 16: "h", 32: "w"}
 

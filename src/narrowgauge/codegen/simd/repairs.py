@@ -8,10 +8,10 @@ replaced after that has run.
 
 import re
 
-from ..ir.types import integer
+from ...ir.types import integer
+from ..conversions import convert, from_limbs
+from ..text import Function, Module, Value, elements
 from . import hvx
-from .conversions import convert, from_limbs
-from .text import Function, Module, Value, elements
 
 OPTIONS = (
     "-hexagon-vector-combine=false",  # it realigns loads, and may read a line past an array
