@@ -1,6 +1,7 @@
 """Every test compiles into an empty cache, with the IR verified after each pass."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,8 @@ from narrowgauge.ir.verify import verify
 
 _cache = tempfile.TemporaryDirectory(prefix="narrowgauge-tests-")
 os.environ["NARROWGAUGE_CACHE"] = _cache.name
+# A shell's background job starts with Ctrl-C ignored, and so would its children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pipeline.observers.append(lambda stage, program: verify(program, stage))
 
 
