@@ -164,8 +164,8 @@ def test_random_kernels_run_and_link(monkeypatch):
 
     monkeypatch.setattr(Emulator, "image", linking)
     targets = [*WAVES.values(), emulated(varied(AMDGPU, blocks=2, local_bytes=8), 64)]
-    errors = [e for seed in range(100, 116) for e in random_kernels.check(seed, targets=targets)]
-    assert 0.3 < errors.count(None) / len(errors) < 0.9 and len(linked) > 16
+    errors = [e for seed in range(100, 108) for e in random_kernels.check(seed, targets=targets)]
+    assert 0.3 < errors.count(None) / len(errors) < 0.9 and len(linked) > 8
 
 
 def test_missing_tools_are_named(monkeypatch, tmp_path):

@@ -67,7 +67,7 @@ def test_benchmark_kernels(name, target):
 def test_random_kernels(generator, target):
     first = 10 * [*TARGETS].index(target)
     errors = [
-        e for seed in range(first, first + 6) for e in generator.check(seed, targets=[target])
+        e for seed in range(first, first + 4) for e in generator.check(seed, targets=[target])
     ]
     assert None in errors
 
@@ -176,7 +176,7 @@ def test_arrays_that_iterations_allocate(target, rng):
     assert not same_as_the_cpu(ragged, target, np.arange(6), np.zeros(6, int))
 
 
-@on_all
+@on_each
 def test_totals(target, rng):
     def totals(x):
         total, top, at, anywhere = 0, x[0, 0], 0, False

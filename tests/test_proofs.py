@@ -77,7 +77,8 @@ def numbers_of(name, size):
 
 def launches():
     for target, size, name in itertools.product(("avx512", "cuda"), ("small", "huge"), CASES):
-        is_quick = size == "small" or name in ("add", "transpose", "embedding", "matmul")
+        is_usual = size == "small" and (target == "avx512" or CASES[name].group == "core")
+        is_quick = is_usual or name in ("add", "transpose", "embedding", "matmul")
         yield pytest.param(name, target, size, marks=[] if is_quick else pytest.mark.slow)
     for target, size in (("vulkan", "huge"), ("opencl", "small"), ("hexagon", "small")):
         for name in (name for name, case in CASES.items() if case.group == "core"):

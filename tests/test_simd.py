@@ -238,7 +238,8 @@ def first_above(level, out):
 
 
 def test_an_extreme_that_is_the_same_in_all_lanes_compiles():
-    assert agrees(first_above, 70000, np.zeros((2, 300), "int64"), target="hexagon") is None
+    for target in ("cpu", "hexagon"):  # a pass has to be off, also once LLVM has been in use
+        assert agrees(first_above, 70000, np.zeros((2, 300), "int64"), target=target) is None
 
 
 def smooth(x, out):

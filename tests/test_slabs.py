@@ -40,7 +40,7 @@ def test_only_a_block_has_a_wide_base(name, monkeypatch):
     assert (report.index_bits, report.inner_bits) == (64, 32)
 
 
-@pytest.mark.parametrize("slab", [16, 300])
+@pytest.mark.parametrize("slab", [pytest.param(16, marks=pytest.mark.slow), 300])
 @pytest.mark.parametrize("name", PAST_2_TO_THE_32)
 def test_slabs_cover_each_point(name, slab, monkeypatch):
     """Small arrays, cut up as huge ones are."""

@@ -36,6 +36,12 @@ def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     )
 
 
+@cache
+def _context(is_hvx: bool) -> llvm.context.ContextRef:
+    """A context settles at its first use whether passes can be turned off, as Hexagon's must."""
+    return llvm.create_context() if is_hvx else llvm.get_global_context()
+
+
 def function_attributes(target: Target) -> str:
     bits = 8 * target.vector_bytes
     # Left to itself, LLVM would turn loops into calls of the C library, and halve Intel's vectors.
@@ -77,7 +83,8 @@ def _link_privately(module: llvm.ModuleRef, library: llvm.ModuleRef) -> None:
 
 
 def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(text)
+    is_hvx = bool(target.simd and target.simd.hvx)
+    module = llvm.parse_assembly(text, _context(is_hvx))
     module.triple, module.data_layout = target.triple, str(machine(target, effort).target_data)
     for prefix, library in ((LIBDEVICE, _libdevice), (OCML, _ocml)):
         if any(function.name.startswith(prefix) for function in module.functions):
@@ -92,9 +99,7 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     # llvmlite never frees one by itself, as its base classes are in the wrong order.
     llvm.NewPassManager._dispose(manager)
     manager.detach()
-    if target.simd and target.simd.hvx:
-        return llvm.parse_assembly(repaired(str(module)))
-    return module
+    return llvm.parse_assembly(repaired(str(module)), _context(True)) if is_hvx else module
 
 
 def to_object(text: str, target: Target, effort: int = 2) -> bytes:
