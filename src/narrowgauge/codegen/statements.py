@@ -192,6 +192,8 @@ class Body(Expressions):
         then, orelse = (
             partial(self.inner, block, stmt.results) for block in (stmt.then, stmt.orelse)
         )
+        if isinstance(stmt.condition, Op) and stmt.condition.name == "likely":
+            return self.f.either(self.where(stmt.condition, False), orelse, then, rare=True)
         return self.f.either(self.get(stmt.condition), then, orelse)
 
     def masked_if(self, stmt: If) -> list[Value]:

@@ -12,6 +12,7 @@ from ..ir.walk import find
 from .arrange import arrange, size_of
 from .borders import split_borders, split_outer_borders
 from .dependence import mark_independent
+from .ends import branch_on_ends
 from .folding import fold_storage
 from .jam import unroll_and_jam
 from .labels import Step, kept
@@ -76,6 +77,8 @@ def schedule(
         yield "tiles", after(simplify)
     if not strict:
         yield "sums", after(block_sums)
+    if not launch.target.simd:  # whose branches cost more
+        yield "ends", replace(program, body=branch_on_ends(program.body))
 
 
 def _in_vector_loops(block: Block, facts: Facts, step: LoopRule, scalar: bool = False) -> Block:
