@@ -2,13 +2,13 @@
 
 import ctypes
 import numbers
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..errors import TargetError
 from ..runtime.arguments import as_array, count_write
+from ..runtime.spans import array_at
 from .library import Matrix, Vector
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -82,11 +82,5 @@ def matrix(x: np.ndarray) -> Matrix:
 
 
 def viewed(matrix: Matrix, dtype: np.dtype) -> np.ndarray:
-    interface = {
-        "version": 3,
-        "typestr": dtype.str,
-        "data": (matrix.address, False),
-        "shape": (matrix.rows, matrix.columns),
-        "strides": (matrix.down, matrix.across),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    shape, strides = (matrix.rows, matrix.columns), (matrix.down, matrix.across)
+    return array_at(matrix.address, shape, dtype, strides)

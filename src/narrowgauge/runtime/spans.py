@@ -1,6 +1,7 @@
 """The bytes that arrays reach: whether they fit another memory, and what to copy there."""
 
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,13 @@ from numpy.lib.array_utils import byte_bounds
 from ..errors import TargetError
 from ..ir.signature import Spec, geometry
 from ..target import Target
+
+
+def array_at(address: int, shape: Any, dtype: Any = np.uint8, strides: Any = None) -> np.ndarray:
+    """Memory that something else keeps alive. ctypes would make a class for each size."""
+    interface = {"version": 3, "data": (address, False), "typestr": np.dtype(dtype).str}
+    layout = {"shape": shape if isinstance(shape, tuple) else (shape,), "strides": strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface | layout))
 
 
 def byte_span(array: np.ndarray) -> tuple[int, int]:

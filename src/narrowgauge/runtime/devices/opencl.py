@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ...codegen.gpu.manifest import Manifest
 from ...codegen.gpu.opencl import is_by_value
 from ...codegen.gpu.opencl_library import FLOAT64, LONG_ATOMICS, STRICT
 from ...errors import TargetError, needs
+from ..spans import array_at
 from .callbacks import CallbackDevice
 
 _NO_DRIVER = (
@@ -117,7 +117,7 @@ class Gpu(CallbackDevice[Any, _Kernel]):
         return self._buffer(_in_words(size))
 
     def borrow(self, host: int, size: int, owner: object) -> int:
-        data = _bytes(host, _in_words(size))
+        data = array_at(host, _in_words(size))
         memory = self._buffer(data.size, self.cl.mem_flags.USE_HOST_PTR, data)
         return self.address_for(memory, owner)
 
@@ -127,11 +127,11 @@ class Gpu(CallbackDevice[Any, _Kernel]):
 
     def write(self, memory: Any, offset: int, host: int, size: int) -> None:
         with self._asking():
-            self.cl.enqueue_copy(self.queue, memory, _bytes(host, size), dst_offset=offset)
+            self.cl.enqueue_copy(self.queue, memory, array_at(host, size), dst_offset=offset)
 
     def read(self, host: int, memory: Any, offset: int, size: int) -> None:
         with self._asking():
-            self.cl.enqueue_copy(self.queue, _bytes(host, size), memory, src_offset=offset)
+            self.cl.enqueue_copy(self.queue, array_at(host, size), memory, src_offset=offset)
 
     def finish(self) -> None:
         with self._asking():
@@ -170,9 +170,3 @@ class Gpu(CallbackDevice[Any, _Kernel]):
 def _in_words(size: int) -> int:
     """An atomic addition to a short element touches all of its word. No buffer may be empty."""
     return max(size + -size % 4, 4)
-
-
-def _bytes(address: int, size: int) -> np.ndarray:
-    """The host's memory. ctypes would make a class for each size."""
-    interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,6 +1,5 @@
 """Memory on wgpu, where a buffer's size is limited, and a binding shows only a page of it."""
 
-import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -73,10 +72,6 @@ class Memory:
 def wait(device: Any) -> None:
     device.queue.submit([])
     device.queue.on_submitted_work_done_sync()
-
-
-def host_bytes(address: int, size: int) -> np.ndarray:
-    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
 
 class Windows:

@@ -15,8 +15,9 @@ from ...codegen.gpu.manifest import Manifest
 from ...codegen.gpu.wgsl import bindings, forms
 from ...codegen.gpu.wgsl.forms import PLAIN, RESUMABLE, WINDOWED, Form
 from ...errors import TargetError, needs
+from ..spans import array_at
 from .callbacks import CallbackDevice
-from .pages import Memory, Windows, host_bytes, wait
+from .pages import Memory, Windows, wait
 
 _KINDS = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")  # the best first
 FLOAT64 = {"shader-f64", "shader-int64"}  # its bits can only be had as a 64-bit integer
@@ -150,11 +151,11 @@ class WebGpu(CallbackDevice[Memory, _Kernel]):
 
     def write(self, memory: Memory, offset: int, host: int, size: int) -> None:
         with _refusals():
-            memory.write(offset, host_bytes(host, size))
+            memory.write(offset, array_at(host, size))
 
     def read(self, host: int, memory: Memory, offset: int, size: int) -> None:
         with _refusals():
-            memory.read(offset, host_bytes(host, size))
+            memory.read(offset, array_at(host, size))
 
     def finish(self) -> None:
         with _refusals():

@@ -1,13 +1,12 @@
 """Copies of host arrays in a guest's memory, which lie and overlap just as the arrays do."""
 
-import ctypes
 import mmap
 import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..spans import byte_span, merged_spans
+from ..spans import array_at, byte_span, merged_spans
 from .guest import Guest
 
 _PIECE = 1 << 18  # bytes; a piece that is all zeros is not copied, and takes no memory
@@ -57,7 +56,7 @@ class Mirror:
         once = array[(*(slice(None) if step else slice(1) for step in array.strides), ...)]
         low, high = byte_span(once)
         if once.nbytes >= high - low:
-            run = np.ctypeslib.as_array((ctypes.c_uint8 * (high - low)).from_address(low))
+            run = array_at(low, high - low)
             return run, self._bytes[low - self.low : high - self.low]
         ours, first = once.view(f"u{once.itemsize}"), once.ctypes.data - self.low
         return ours, np.ndarray(ours.shape, ours.dtype, self._bytes, first, ours.strides)
