@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
+from machines import EAGER
+from reference import agrees
 
 import narrowgauge as ng
 from narrowgauge import te
@@ -155,3 +157,13 @@ def test_a_recurrence_has_narrow_subscripts_and_wide_data(dtype):
     assert report.index_bits == 32 and "x_: int64" in report.stages["widths"]
     kernel(x, 15)
     assert x[-1] == 610 * 2**40
+
+
+def test_a_gather_whose_offsets_a_guard_narrows_below_32_bits():
+    def resample(a, out):
+        for i in range(out.shape[0]):
+            for j in range(out.shape[1]):
+                out[i, j] = a[i, int(j * 0.7)]
+
+    a, out = np.arange(196, dtype=np.int32).reshape(14, 14), np.zeros((11, 11), np.int32)
+    assert agrees(resample, a, out, target=EAGER, min_bits=16) is None

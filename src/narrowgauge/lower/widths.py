@@ -244,14 +244,10 @@ class Widths:
                 return replace(stmt, var=var, value=self.as_type(stmt.value, var.type))
             case Load():
                 last = stmt.index[-1] if stmt.index else ZERO
+                index = tuple(map(self.offset, stmt.index))  # once, as its wishes may narrow it
                 if last.lanes == 16 and stmt.buffer.unit == 4 and self.is_smooth(last):
-                    is_narrow = self.offset(last).type == integer(32)
-                    stmt = replace(stmt, permutes="window" if is_narrow else "")
-                return replace(
-                    stmt,
-                    index=tuple(map(self.offset, stmt.index)),
-                    var=self.declare(stmt.var, stmt.buffer.dtype),
-                )
+                    stmt = replace(stmt, permutes="window" if index[-1].type == integer(32) else "")
+                return replace(stmt, index=index, var=self.declare(stmt.var, stmt.buffer.dtype))
             case Store():
                 value = self.as_type(stmt.value, stmt.buffer.dtype)
                 return replace(stmt, index=tuple(map(self.offset, stmt.index)), value=value)
