@@ -7,10 +7,15 @@ import numpy as np
 import pytest
 from core_kernels import add, avg_pool, flat_upsample, transpose
 from machines import CPU, TINY
-from reference import Reference, compare, fenced
+from reference import Reference, agrees, compare, fenced
 
 import narrowgauge as ng
 from narrowgauge import dispatch
+from narrowgauge.arith.facts import Facts
+from narrowgauge.arith.steps import fresh
+from narrowgauge.ir.stmt import Block, Loop
+from narrowgauge.ir.walk import bind, find
+from narrowgauge.schedule.reductions import in_parts
 
 NEAR_EDGES = [0, 1, 2, 3, *range(126, 131), *range(254, 259)]
 
@@ -147,3 +152,35 @@ def test_past_the_limit_of_variants_one_with_no_guard_serves(compiles):
         double(x, out := np.zeros(2 * len(x))[::2])
         assert (out == 2 * x).all()
     assert compiles == [True, True, True, False]
+
+
+def test_the_position_of_an_extreme_is_followed_through_copies():
+    """If it were every iteration's number, a part that finds nothing would win a tie."""
+
+    def last_best(x):
+        best, at = 0.0, -1
+        for i in range(0, x.shape[0], 2):
+            for j in range(x.shape[1]):
+                if x[i, j] >= best:
+                    best, at = x[i, j], j
+        return at
+
+    compiled = ng.kernel(last_best).explain(np.zeros((50, 50)))._compiled
+    outer, _ = find(compiled.stages["prove"].body.stmts, Loop)
+    copies = fresh(outer.results)
+    body = Block((*outer.body.stmts, *bind(copies, outer.body.results)), copies)
+    parted, _ = in_parts(replace(outer, body=body), Facts(compiled.launch))
+    (inner,) = find(parted.body.stmts, Loop)
+    assert parted.body.results[-1] is inner.results[-1]
+
+
+def test_lanes_that_end_early_in_a_loop_too_long_for_narrow_offsets():
+    def first_equal(a, out):
+        for i in range(len(out)):
+            for j in range(a.shape[0]):
+                if a[j, i] == 3:
+                    out[i] = j
+                    break
+
+    a = np.arange(40 * 33, dtype=np.int16).reshape(40, 33) % 7
+    assert agrees(first_equal, a, np.zeros(33, np.int16), target=TINY) is None

@@ -302,10 +302,14 @@ def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
     )
     shadows: dict[Expr, Var] = {loop.carried[model]: position}
     taking = running(loop.body.stmts, {loop.carried[model]})
+    lets = (let for let in find(loop.body.stmts, Let) if let.var in taking)
+    copies: dict[Expr, Expr] = {let.var: let.value for let in lets}
 
     def shadow(e: Expr, stmts: list[Stmt]) -> Expr:
         if e in shadows:
             return shadows[e]
+        if e in copies:
+            return shadow(copies[e], stmts)
         if isinstance(e, Op) and e.free & taking:
             return select(e.args[0], shadow(e.args[1], stmts), shadow(e.args[2], stmts))
         for at, stmt in enumerate(stmts):
@@ -313,12 +317,15 @@ def _with_position(loop: Loop, model: int, facts: Facts) -> Loop:
                 slot, merged = stmt.results.index(e), position.fresh()
                 then, orelse = (extended(block, slot) for block in (stmt.then, stmt.orelse))
                 stmts[at] = If(stmt.condition, then, orelse, (*stmt.results, merged))
+                shadows[e] = merged
                 return merged
             if isinstance(stmt, Loop) and isinstance(e, Var) and e in taking & {*stmt.results}:
                 slot = stmt.results.index(e)
                 shadows[stmt.carried[slot]], shadows[e] = position.fresh(), position.fresh()
                 stmts[at] = carrying(stmt, slot, shadow(stmt.inits[slot], stmts), shadows[e])
                 return shadows[e]
+        if e in taking:
+            raise InternalError(f"the position of line {loop.site.line}'s extreme is lost")
         return loop.var
 
     def extended(block: Block, slot: int) -> Block:
