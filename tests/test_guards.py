@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from core_kernels import add, avg_pool, flat_upsample, transpose
-from machines import CPU, TINY
+from machines import CPU, EAGER, TINY
 from reference import Reference, agrees, compare, fenced
 
 import narrowgauge as ng
@@ -184,3 +184,18 @@ def test_lanes_that_end_early_in_a_loop_too_long_for_narrow_offsets():
 
     a = np.arange(40 * 33, dtype=np.int16).reshape(40, 33) % 7
     assert agrees(first_equal, a, np.zeros(33, np.int16), target=TINY) is None
+
+
+def test_a_blocked_sum_whose_lanes_end_early():
+    def until_negative(x, out):
+        for j in range(x.shape[1]):
+            total = x.dtype.type(0)
+            for i in range(x.shape[0]):
+                if x[i, j] < 0:
+                    break
+                total += x[i, j]
+            out[j] = total
+
+    x = np.ones((700, 33), np.float32)
+    x[np.arange(30) * 23, np.arange(30)] = -1
+    assert agrees(until_negative, x, np.zeros(33, np.float32), target=EAGER) is None

@@ -71,13 +71,13 @@ def nest(loop: Loop, outer: Var, count: Expr, step: Expr, length: Expr) -> Loop:
     tile = replace(tile, asked=loop.asked - {"parallel"})
     until: Expr = FALSE
     if loop.until is not FALSE:  # the inner loop reports that it ended early
-        until = Var("ended", BOOL)
+        until = ended = Var("ended", BOOL, lanes=loop.until.lanes)
         tile = replace(
             tile,
             body=Block(tile.body.stmts, (*tile.body.results, tile.until)),
-            carried=(*tile.carried, Var("ended", BOOL)),
+            carried=(*tile.carried, ended.fresh()),
             inits=(*tile.inits, zero(BOOL)),
-            results=(*tile.results, until),
+            results=(*tile.results, ended),
         )
     body = Block((tile,), tile.results[: len(carried)])
     return replace(

@@ -20,8 +20,6 @@ def narrow_inner_loops(block: Block, facts: Facts) -> Block:
 def _tile(loop: Loop, facts: Facts) -> Iterable[Stmt]:
     if loop.stop is None or loop.threads or find(loop.body.stmts, Loop):
         return [loop]
-    if loop.until.lanes > 1:  # its lanes end one by one, which a tile cannot hand on
-        return [loop]
     if not is_index(loop.trips + loop.start):  # the data decide, and rows are usually short
         return [loop]
     bits = facts.launch.target.narrow
