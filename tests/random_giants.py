@@ -200,7 +200,11 @@ def check(seed, launches=5, targets=TARGETS, reach=FAR):
     source = writer.kernel()
     dtypes, layouts, options = random_kernels.drawn(rng, target, writer.is_idiom)
     function, made, errors = define(source), [], []
-    making = random_schedules.scheduling(seed, made) if rng.random() < 0.25 else ng.kernel
+    # A cache may copy whole rows, however few of their elements a window takes.
+    steps = [
+        step for step in random_schedules.STEPS if not (writer.is_windowed and "cache" in step)
+    ]
+    making = random_schedules.scheduling(seed, made, steps) if rng.random() < 0.25 else ng.kernel
     kernel, reference = making(function, target=target, **options), _Followed(function)
     kernel = made[0].kernel if made else kernel
     for number in range(launches):

@@ -2,7 +2,7 @@
 
     python tests/random_kernels.py FIRST_SEED COUNT
 
-Floats hold small whole numbers, so that every order of summing them is exact.
+Floats hold small whole numbers, infinities and NaN, so that every order of summing them agrees.
 """
 
 import random
@@ -115,11 +115,17 @@ class Writer:
             f"{dtype}({x})",
             f"({x}) ** {self.pick(2, 3, '(q & 3)')}",
             f"divmod({x}, {y})[{self.pick(0, 1)}]",
+            lambda: self.rotated(x),
             f"({x}, {y}, 3)[{self.pick('p', 'q', *self.counters)} % 3]",
             f"({x} {self.pick('and', 'or')} {y})",
             lambda: f"{self.pick('int', 'round', 'math.floor')}({self.float(1)} * 0.25)",
         ]
         return self.pick(*wild if self.chance(self.wild + 0.03) else tame)
+
+    def rotated(self, x):
+        bits = self.pick(8, 16, *[32, 64] * (self.word > 16))
+        by, mask = self.pick(1, 5, bits // 2, bits - 1, "(q & 7)"), 2**bits - 1
+        return f"((({x} & {mask}) << {by} | ({x} & {mask}) >> {bits} - {by}) & {mask})"
 
     def float(self, depth):
         if depth <= 0 or self.chance(0.2):
@@ -362,7 +368,10 @@ def launch(seed, dtypes, layouts, word):
         rng, values = for_shapes(seed), np.random.default_rng(seed)
         sizes = [1, 2, 3, 5, 8, 11, 12, 15, 16, 17, 22, 33]
         rows, columns = rng.choice([0, *sizes]), rng.choice([0, *sizes, 64, 70, 127, 130])
+        if rng.random() < 0.1 and word > 16:  # several of the longest vectors, and a tail
+            rows, columns = rng.choice([1, 2, 3]), rng.choice([255, 256, 257, 390, 515])
         side, extreme = max(rows, columns), rng.choice([0, 0, 0, 0.02, 0.5])
+        odd = rng.choice([0, 0, 0, 0, 0.003, 0.1])
         arrays = {}
         for name, rank in RANKS.items():
             shape = (rows, columns) if name == "out" else (side + rng.choice([0, 0, 1, 3]),) * rank
@@ -383,6 +392,9 @@ def launch(seed, dtypes, layouts, word):
                     [info.min, info.min + 1, info.max, info.max // 2, info.max // 9], dtype
                 )
                 data = np.where(values.random(shape) < extreme, values.choice(edges, shape), data)
+            if dtype.kind == "f":
+                edges = np.array([np.nan, np.inf, -np.inf, -0.0], dtype)
+                data = np.where(values.random(shape) < odd, values.choice(edges, shape), data)
             arrays[name] = arranged(data, layouts[name], rng.random() < 0.5, word)
         if rng.random() < 0.1 and dtypes["a"] == dtypes["out"]:
             arrays["out"] = rng.choice(
@@ -413,11 +425,18 @@ def arranged(data, layout, at_end, word):
 
 
 class Whole(Reference):
-    """Passes over a launch whose floats feed on themselves until the order of a sum matters."""
+    """Passes over a launch that is too long, or whose floats grow until a sum's order matters."""
+
+    def fitted(self, value, text):
+        self.patience -= 1
+        if not self.patience:
+            raise Runaway
+        return super().fitted(value, text)
 
     def __call__(self, *args):
-        result = super().__call__(*args)
-        if not (abs(args[list(RANKS).index("fo")]) < 2**24).all():
+        self.patience = 300_000
+        result, floats = super().__call__(*args), args[list(RANKS).index("fo")]
+        if (abs(floats[np.isfinite(floats)]) >= 2**24).any():
             raise Runaway
         return result
 

@@ -110,14 +110,14 @@ def proposal(step, rng, nest, name):
     }.get(step, (loop,))
 
 
-def take_a_step(s, rng, names):
+def take_a_step(s, rng, names, steps=STEPS):
     def loops(name):
         try:
             return s.loops(name)
         except ng.ScheduleError:
             return ()
 
-    step, nests = rng.choice(STEPS), [found for found in map(loops, names) if found]
+    step, nests = rng.choice(steps), [found for found in map(loops, names) if found]
     choices = names if step == "cache_read" else [name for name in names if loops(name)]
     for _ in range(6 if nests else 0):
         try:
@@ -133,10 +133,10 @@ def take_a_step(s, rng, names):
 class Scheduled:
     """Stands for a kernel with random steps."""
 
-    def __init__(self, kernel, seed, names, example=()):
+    def __init__(self, kernel, seed, names, example=(), steps=STEPS):
         rng, s = random.Random(seed), kernel.schedule(*example)
         for _ in range(rng.choice([2, 4, 6, 10])):
-            take_a_step(s, rng, names)
+            take_a_step(s, rng, names, steps)
         self.plain, self.kernel, self.text = kernel, s.build(), str(s)
 
     def __call__(self, *args):
@@ -152,7 +152,7 @@ class Scheduled:
             raise
 
 
-def scheduling(seed, made):
+def scheduling(seed, made, steps=STEPS):
     """A stand-in for `ng.kernel` that takes random steps, and adds its kernel to `made`."""
 
     def making(function, **options):
@@ -161,7 +161,7 @@ def scheduling(seed, made):
         ranks = random_kernels.RANKS.items()
         example = [ng.spec((1,) * n, "f4" if x[0] in "fg" else "i2") for x, n in ranks]
         scalars = [1] * (function.__code__.co_argcount - len(example))
-        made.append(Scheduled(kernel, seed, names, example + scalars))
+        made.append(Scheduled(kernel, seed, names, example + scalars, steps))
         return made[-1]
 
     return making
