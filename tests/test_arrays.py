@@ -168,6 +168,15 @@ def test_a_tensor_inside_a_transform_is_refused():
             transform(lambda x: summed(x + 1))(torch.ones(3))
 
 
+@pytest.mark.parametrize("offset", [0, 5, 2**23])
+def test_a_view_of_freed_storage_is_refused(offset):
+    view = torch.zeros(offset + 3)[offset:]
+    assert summed(view) == summed(view) == 0
+    view.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="has no memory of its own"):
+        summed(view)
+
+
 def test_arrays_on_two_devices_are_refused():
     x = np.ones(3, np.float32)
     with pytest.raises(ng.TargetError, match="on opencl:0 and vulkan:0; move them to one device"):

@@ -321,10 +321,10 @@ def test_without_the_extra(python):
         import sys
         sys.modules["scipy_openblas32"] = None
         import numpy as np
-        from narrowgauge import blas
+        from narrowgauge import TargetError, blas
         try:
             blas.nrm2(np.ones(3))
-        except ModuleNotFoundError as error:
+        except TargetError as error:
             print(error)
     """)
     assert "pip install '.[blas]'" in " ".join(said)

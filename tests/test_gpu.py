@@ -28,6 +28,17 @@ def test_tiles_in_shared_memory(name, target):
     assert not same_as_the_cpu(CASES[name].function, target, *args, rtol=1e-4)
 
 
+@pytest.mark.parametrize("bins, is_atomic", [(1000, True), (2**32, False)])
+def test_a_few_additions_do_not_survey_a_huge_table(bins, is_atomic):
+    @ng.kernel(target="cuda")
+    def count(ids, table):
+        for i in range(len(ids)):
+            table[ids[i]] += 1
+
+    report = count.explain(ng.spec(300, "int64"), ng.spec(bins, "int64"))
+    assert ("atomically" in str(report)) == is_atomic
+
+
 @on_each
 def test_arrays_stay_on_the_device(target):
     x, out = (ng.to_device(np.arange(600, dtype=np.float32), target) for _ in range(2))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 import pytest
-from reference import agrees
+from reference import agrees, define
 
 import narrowgauge as ng
 
@@ -305,6 +305,32 @@ def test_constants_follow_their_variables(monkeypatch):
     monkeypatch.setitem(globals(), "TABLE", table := np.zeros(10, np.int8))
     table[4] = 1
     assert lookup(4) == 5 + 2 + 2
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [("act", math.cos), ("dtype", np.float64), ("library", math), ("abs", math.floor)],
+)
+def test_a_name_may_be_given_another_function_or_module(name, value):
+    function = define(
+        "act, dtype, library = math.sin, np.float32, np\n"
+        "def f(x):\n"
+        "    return act(x), dtype(0.1), library.floor(x), abs(x)\n"
+    )
+    kernel = ng.kernel(function)
+    before = [kernel(-1.5) for _ in range(2)][-1]
+    function.__globals__[name] = value
+    assert repr(before) != repr(kernel(-1.5)) == repr(ng.kernel(function)(-1.5))
+
+
+def test_a_helper_may_be_given_other_defaults():
+    def scaled(x, by=2):
+        return x * by
+
+    kernel = ng.kernel(lambda x: scaled(x))
+    assert kernel(5) == 10
+    scaled.__defaults__ = (3,)
+    assert kernel(5) == 15
 
 
 def test_unassigned_variables():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import needs
 from .library import LIMIT, Library
 from .operands import address_of, viewed
 
@@ -65,11 +66,5 @@ def library(dtype: np.dtype) -> Library:
 
 
 def _load() -> ctypes.CDLL:
-    try:
-        import scipy_openblas32 as wheel  # type: ignore[import-untyped]
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "ng.blas needs the `blas` extra: run `pip install '.[blas]'` in narrowgauge's folder",
-            name="scipy_openblas32",
-        ) from None
+    wheel = needs("scipy_openblas32", "blas")
     return ctypes.CDLL(os.path.join(wheel.get_lib_dir(), wheel.get_library(fullname=True)))

@@ -267,16 +267,13 @@ class Expressions:
         if self.parent:
             return self.parent.read(name)
         try:
-            return self.watched(self.source.lookup(name))
+            return self.watched(*self.source.lookup(name))
         except KeyError:
             b.reject(f"name `{name}` is not defined; import it, or pass it as an argument")
 
-    def watched(self, watch: Watch) -> Value:
-        value = watch.value
-        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        is_library = callable(value) and str(home).split(".")[0] in FIXED_MODULES
-        if not (self.is_prelude or isinstance(value, ModuleType) or is_library):
-            self.b.watches.append(watch)
+    def watched(self, value: Value, watches: list[Watch]) -> Value:
+        if not self.is_prelude:
+            self.b.watches += watches
         return lift(self.b, value)
 
     def attribute(self, owner: Value, name: str) -> Value:
@@ -290,11 +287,11 @@ class Expressions:
             )
         watch = Watch(owner, name, getattr(owner, name))
         is_fixed = isinstance(owner, ON_DTYPES) or (
-            isinstance(owner, ModuleType) and owner.__name__ in FIXED_MODULES
+            isinstance(owner, ModuleType) and owner.__name__.split(".")[0] in FIXED_MODULES
         )
         if not is_fixed and not watch.is_current:
             self.b.reject(f"`.{name}` is computed anew on each use; pass its value as an argument")
-        return lift(self.b, watch.value) if is_fixed else self.watched(watch)
+        return lift(self.b, watch.value) if is_fixed else self.watched(watch.value, [watch])
 
     def call(self, callee: Value, args: list[ast.expr], keywords: list[ast.keyword]) -> Value:
         b, bound = self.b, []

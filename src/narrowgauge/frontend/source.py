@@ -6,6 +6,7 @@ import linecache
 import os
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import MISSING
 from functools import lru_cache
 from itertools import chain, islice
 from types import CodeType, FunctionType
@@ -24,12 +25,12 @@ class Watch(NamedTuple):
 
     holder: Any  # a dict of globals, or any object with attributes
     key: str
-    value: Any
+    value: Any  # MISSING for a global that would hide a built-in
 
     @property
     def is_current(self) -> bool:
-        if type(self.holder) is dict:
-            return self.holder.get(self.key, self) is self.value
+        if isinstance(self.holder, dict):
+            return self.holder.get(self.key, MISSING) is self.value
         return getattr(self.holder, self.key, self) is self.value
 
 
@@ -58,17 +59,21 @@ class Source:
             raise CompileError(f"{self.file}:{code.co_firstlineno}: {TOO_LARGE}")
         self.tree = found
 
-    def lookup(self, name: str) -> Watch:
-        """Raises KeyError if the name is unbound."""
+    def lookup(self, name: str) -> tuple[Any, list[Watch]]:
+        """A name's value, and what shows that it still has it. Raises KeyError if it is unbound."""
         function = self.function
         if name in function.__code__.co_freevars and function.__closure__:
             cell = function.__closure__[function.__code__.co_freevars.index(name)]
             try:
-                return Watch(cell, "cell_contents", cell.cell_contents)
+                return cell.cell_contents, [Watch(cell, "cell_contents", cell.cell_contents)]
             except ValueError:
                 raise KeyError(name) from None
-        scope = function.__globals__ if name in function.__globals__ else vars(builtins)
-        return Watch(scope, name, scope[name])
+        watches = [Watch(function.__globals__, name, function.__globals__.get(name, MISSING))]
+        if (value := watches[0].value) is MISSING:
+            value = vars(builtins)[name]
+            if getattr(value, "__module__", None) != "builtins":  # the program has put it there
+                watches.append(Watch(vars(builtins), name, value))
+        return value, watches
 
 
 class Place(Protocol):

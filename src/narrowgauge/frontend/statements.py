@@ -276,7 +276,8 @@ def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords:
     else:
         source = Source(callee)
         if callee.__module__ != prelude.__name__:  # reloading in place swaps a function's code
-            b.watches.append(Watch(callee, "__code__", callee.__code__))
+            parts = ((name, getattr(callee, name)) for name in ("__code__", "__defaults__"))
+            b.watches += (Watch(callee, name, part) for name, part in parts if part)
         function = Function(b, source, source.tree)
         defaults = [lift(b, value) for value in callee.__defaults__ or ()]
         keyword_defaults = {n: lift(b, value) for n, value in (callee.__kwdefaults__ or {}).items()}

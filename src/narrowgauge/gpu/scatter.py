@@ -4,20 +4,28 @@ from dataclasses import replace
 
 from ..arith.facts import Facts
 from ..arith.steps import counter, over, remark
-from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, minimum
+from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, minimum, product
 from ..ir.stmt import Alloc, Barrier, Block, Buffer, Load, Loop, Stmt, Store
 from ..ir.types import integer
 from ..ir.walk import find, map_statements, with_buffers
+from ..schedule.cost import iterations
 from ..schedule.private import Scatter, listed
 from .grid import Digits, Place, described, launch, only_if, points, runs
 from .shares import Share, shared_band
 
 _SHARE = 64  # iterations for each thread, before there are more blocks
+_SPARSEST = 1 << 12  # elements that a grid reads while a lone thread makes one addition
 
 
 def atomically(scatter: Scatter, facts: Facts) -> Stmt | None:
     loop, tables, terms = scatter
     if any(t.unit != t.dtype.size or (t.dtype.is_float and t.unit < 4) for t in tables):
+        return None
+    # A table of integers is first read from end to end, which a few additions do not repay.
+    size = sum((product(table.shape or ()) for table in tables if table.dtype.is_int), ZERO)
+    if size is not ZERO and not facts.launch.require(
+        size // _SPARSEST <= iterations([loop], facts)
+    ):
         return None
 
     def rule(stmt: Stmt) -> list[Stmt]:

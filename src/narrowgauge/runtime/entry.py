@@ -19,7 +19,7 @@ TENSORS = "ng_tensors"  # what the entry knows of torch's tensors
 ARGUMENTS, CAPTURED, WATCHES, INPUTS, ADMIT, RUN, NEXT, FINISH, ALLOCATE, NDARRAY = range(10)
 DEVICE, KERNELS, FIRST_ARRAY, PLAN_WORDS = range(10, 14)  # for a GPU's variant; else 0
 TENSOR_TYPE, DESCRIBE, CURRENT_STREAM, NEEDS_GRADIENT, IS_NEGATED = range(5)
-COUNT_WRITE, STREAM_NAME, TENSOR_FACTS = range(5, 8)
+STORAGE_OFFSET, COUNT_WRITE, STREAM_NAME, TENSOR_FACTS = range(5, 9)
 HOLDER, KEY, VALUE, IS_DICT, WATCH_WORDS = range(5)
 (KIND, TYPE, OBJECT, NDIM, LAYOUT, SIZE, SHIFT, WRITTEN, DLPACK_TYPE, ARGUMENT_WORDS) = range(10)
 ARRAY, INT, UNSIGNED, FLOAT, BOOL = range(5)  # kinds
@@ -33,7 +33,7 @@ _WRITEABLE = 0x400
 _TENSOR_DATA, _TENSOR_SHAPE, _TENSOR_STRIDES, _TENSOR_OFFSET, _TENSOR_WORDS = 0, 3, 4, 5, 6
 _TENSOR_DEVICE, _TENSOR_ORDINAL, _TENSOR_NDIM, _TENSOR_DTYPE = 8, 12, 16, 20
 _ON_THE_CPU = 1
-_LOW_ADDRESS = 1 << 22  # below this, a tensor is likely to be a view of no memory; Python decides
+_LOW_ADDRESS = 1 << 40  # below this, a tensor may be a view of memory that has been freed
 
 
 def emit(module: Module) -> None:
@@ -88,9 +88,13 @@ def _array(c: Code, item: Word, wanted: Word, inputs: Word, plan: Word) -> Word:
             memory.value = plan[DEVICE][launches.MEMORY]
             c.give(0, when=tensor.field(_TENSOR_ORDINAL, 32).is_not(plan[DEVICE][launches.ORDINAL]))
         is_wrong |= tensor.field(_TENSOR_DEVICE, 32).is_not(memory.value)
-        is_wrong |= tensor[_TENSOR_DATA] < _LOW_ADDRESS
         c.give(0, when=is_wrong | tensor.field(_TENSOR_NDIM, 32).is_not(ndim))
         inputs[0] = tensor[_TENSOR_DATA] + tensor[_TENSOR_OFFSET]
+        with c.when(inputs[0] < _LOW_ADDRESS):  # such a view's address is just its offset
+            offset = c.call("PyObject_CallOneArg", tensors[STORAGE_OFFSET], item)
+            start = inputs[0] - c.call("PyLong_AsLongLong", offset) * size
+            _is_false(c, offset)
+            c.give(0, when=offset.is_(0) | start.is_(0) | inputs[0].is_(0))
         shape.value, strides.value, scale.value = (
             tensor[_TENSOR_SHAPE],
             tensor[_TENSOR_STRIDES],

@@ -106,6 +106,7 @@ def accept_tensors(torch: Any) -> None:
     )
     if version & 0xFFFFFFFF == 1 and describe:
         facts: list[Any] = [describe, stream, id(_REQUIRES_GRAD), id(kind.is_neg)]
+        facts.append(id(kind.storage_offset))
         runtime().tensors[entry.DESCRIBE : entry.COUNT_WRITE] = facts
         runtime().tensors[entry.COUNT_WRITE] = id(torch._C._increment_version)
         runtime().tensors[entry.TENSOR_TYPE] = id(kind)

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import MISSING
 from typing import Any, Protocol
 
 import numpy as np
@@ -95,7 +96,12 @@ class Variant:
         )
         words += self.device_words
         for holder, key, value in interface.watches:
-            words += [at(holder), at(key), at(value), type(holder) is dict]
+            words += [
+                at(holder),
+                at(key),
+                at(value) * (value is not MISSING),
+                isinstance(holder, dict),
+            ]
         objects = [np.integer] * count + interface.captured
         for kind, item, is_written in zip(
             interface.kinds, objects, written_arguments(interface), strict=True

@@ -10,14 +10,7 @@ from ..arith.positions import inside_out
 from ..arith.steps import band, counter, joined, remark, stacked
 from ..ir.expr import ZERO, Expr, all_of
 from ..ir.stmt import Block, Check, Load, Loop, Stmt, Store
-from ..ir.walk import (
-    accesses,
-    bound_in,
-    expressions,
-    find,
-    map_statements,
-    written_regions,
-)
+from ..ir.walk import accesses, bound_in, expressions, find, map_statements, written_regions
 from .dependence import memory_obstacle
 from .labels import is_scheduled
 from .patterns import offset

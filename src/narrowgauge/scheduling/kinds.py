@@ -79,7 +79,7 @@ def _ranks(function: FunctionType, depth: int = 0) -> dict[str, int]:
 
     def call(node: ast.Call, name: str) -> None:
         try:
-            callee: Callable[..., object] = source.lookup(name).value
+            callee: Callable[..., object] = source.lookup(name)[0]
         except KeyError:
             return
         callee = getattr(callee, "python_function", callee)

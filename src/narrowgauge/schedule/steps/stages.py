@@ -9,13 +9,7 @@ from ...arith.steps import bare, counter, guarded, over
 from ...errors import ScheduleError
 from ...ir.expr import ZERO, Expr, Var, all_of
 from ...ir.stmt import Alloc, Block, Buffer, If, Load, Loop, Stmt, Store
-from ...ir.walk import (
-    accesses,
-    bound_in,
-    copy,
-    find,
-    map_statements,
-)
+from ...ir.walk import accesses, bound_in, copy, find, map_statements
 from .. import producers
 from ..conflicts import Path, Use, uses
 from ..labels import kept
