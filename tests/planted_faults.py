@@ -63,7 +63,7 @@ _FAULTS = {
         ("        self.forget_writes(loop)\n", ""),
         ("proves(loop.stop <= loop.start)", "proves(loop.stop <= loop.start + 1)"),
     ]),
-    "arith/steps.py": ([STATEMENTS], [
+    "arith/loops.py": ([STATEMENTS], [
         ("nest(loop, outer, ceildiv(loop.trips, factor)", "nest(loop, outer, loop.trips // factor"),
     ]),
     "arith/launch.py": ([f"{RULES}::test_a_guard_implies_every_wish_that_was_granted"], [
@@ -86,7 +86,7 @@ _FAULTS = {
     "lower/division.py": ([WIDTHS], [
         ("not is_launch(x) and held.signed and", "not is_launch(x) and"),
         ("Poly.of(d) * 2 - x - 1)", "Poly.of(d) * 2 - x)"),
-        ("(FLOAT32, 23)", "(FLOAT32, 31)"),
+        ("1 << float_type.fraction", "256 << float_type.fraction"),
     ]),
     "lower/overflow.py": ([WIDTHS], [
         ('wrapped >= a if total.name == "add"', 'wrapped > a if total.name == "add"'),

@@ -12,10 +12,10 @@ from reference import Reference, agrees, compare, fenced
 import narrowgauge as ng
 from narrowgauge import dispatch
 from narrowgauge.arith.facts import Facts
-from narrowgauge.arith.steps import fresh
+from narrowgauge.arith.loops import fresh
 from narrowgauge.ir.stmt import Block, Loop
 from narrowgauge.ir.walk import bind, find
-from narrowgauge.schedule.reductions import in_parts
+from narrowgauge.schedule.common.parts import in_parts
 
 NEAR_EDGES = [0, 1, 2, 3, *range(126, 131), *range(254, 259)]
 

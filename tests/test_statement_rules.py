@@ -7,7 +7,7 @@ from proofs.bounded import prove_alike
 from proofs.variants import TARGETS, variants
 
 import narrowgauge as ng
-from narrowgauge.arith import steps
+from narrowgauge.arith import loops
 from narrowgauge.arith.facts import Facts
 from narrowgauge.ir.expr import Const
 from narrowgauge.ir.stmt import Block, Loop
@@ -180,9 +180,9 @@ def digits_up_to_a_zero(x, k, out):
 
 
 STEPS = {
-    "split": lambda loop: steps.split(loop, Const(2)),
-    "inner half": lambda loop: steps.halved(loop, 2),
-    "outer half": lambda loop: steps.halved(loop, 2, is_outer=True),
+    "split": lambda loop: loops.split(loop, Const(2)),
+    "inner half": lambda loop: loops.halved(loop, 2),
+    "outer half": lambda loop: loops.halved(loop, 2, is_outer=True),
 }
 
 
@@ -206,6 +206,6 @@ def test_joining_two_loops_keeps_the_iterations_and_their_order():
     variant = exact_variant(grid)
     source, facts = variant.stages["source"], Facts(variant.launch)
     outer, inner = find(source.body.stmts, Loop)
-    both = steps.counter("both")
-    joined = steps.joined(outer, inner, both, (both // inner.trips, both % inner.trips), facts)
+    both = loops.counter("both")
+    joined = loops.joined(outer, inner, both, (both // inner.trips, both % inner.trips), facts)
     prove_alike(source, replace(source, body=Block((joined,))), variant.launch, trips=(2, 4))

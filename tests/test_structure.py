@@ -12,7 +12,7 @@ FILES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")
 }
-COMMON = {"ir", "arith", "target", "errors", "intrinsics"}
+COMMON = {"ir", "arith", "target", "errors", "intrinsics", "tuples"}
 BUILDS_ON = {"frontend": set(), "schedule": set(), "lower": set(), "codegen": set()}
 BUILDS_ON |= {"gpu": {"schedule"}, "ir": set(), "arith": set()}
 

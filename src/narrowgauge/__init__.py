@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import CompileError, ScheduleError, TargetError
 from .intrinsics import prange, saturate, wrap
-from .ir.signature import dim, spec
+from .ir.specs import dim, spec
 from .kernel import Kernel, kernel, set_interpreted
 from .runtime.devices.placed import DeviceArray, to_device
 from .runtime.native import set_threads, threads

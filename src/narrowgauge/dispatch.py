@@ -7,7 +7,8 @@ from .codegen.machine import to_object
 from .errors import InternalError
 from .frontend import Translation
 from .ir.printer import show_program
-from .pipeline import Compiled, Options, compile_variant, compiling
+from .lock import compiling
+from .pipeline import Compiled, Options, compile_variant
 from .runtime import cache
 from .runtime.arguments import Leaves, check_writeable, input_words
 from .runtime.devices import Where

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from .ir.dtypes import dtype_of
 from .ir.expr import wrapped
-from .ir.signature import dtype_of
 from .ir.types import Type
 
 

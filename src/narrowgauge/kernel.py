@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, overload
 from .dispatch import Family
 from .errors import TargetError
 from .frontend import Definition, PythonLoops, Translation
-from .ir.signature import Kind, Spec
-from .pipeline import Options, compiling
+from .ir.signature import Kind
+from .ir.specs import Spec
+from .lock import compiling
+from .pipeline import Options
 from .runtime.arguments import Leaves
+from .runtime.chain import chained
 from .runtime.devices import Where
-from .runtime.tuples import chained
 from .runtime.untraced import untraced
 from .target import Target, find_target
 

@@ -23,7 +23,8 @@ from .frontend import Definition
 from .frontend.liveness import names
 from .frontend.source import Source
 from .ir.stmt import Site
-from .pipeline import Options, compiling
+from .lock import compiling
+from .pipeline import Options
 from .target import Target, find_target, targets
 
 Parts = Callable[[Any], tuple[Definition, Options]]  # what a kernel is made from

@@ -1,72 +1,28 @@
 """Strings the stages together, from a translated program to LLVM IR and its guard."""
 
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .arith.facts import Facts
-from .arith.launch import Launch, can_guard
+from .arith.launch import Launch
 from .arith.positions import positions
 from .codegen.guard import emit_admit
 from .codegen.machine import function_attributes
 from .codegen.statements import emit_run
 from .codegen.text import Module
-from .errors import CompileError
-from .ir.expr import FALSE, Expr, is_index
+from .ir.expr import FALSE, Expr
 from .ir.stmt import Block, Loop, Program, Stmt
-from .lock import LOCK
 from .lower import lower
-from .schedule import Step, schedule
-from .schedule.cost import work
+from .schedule.analysis.cost import work
+from .schedule.cpu import schedule_for_cpu
+from .schedule.labels import Step
 from .target import Target, find_target
 
 _BRIEF_WORK = 1 << 14
 
 # Called with each stage's name and result. The tests put the verifier here.
 observers: list[Callable[[str, Program], None]] = []
-_RECURSION_LIMIT = 20_000  # passes recurse along chains of expressions
-
-
-@contextmanager
-def compiling() -> Iterator[None]:
-    """One thread compiles at a time."""
-    with LOCK, _losing_no_signal():
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        try:
-            yield
-        except RecursionError:
-            raise CompileError(
-                "the kernel is too large: one value depends on a chain of thousands of operations. "
-                "Write the repeated steps as a loop"
-            ) from None
-        finally:
-            sys.setrecursionlimit(limit)
-
-
-@contextmanager
-def _losing_no_signal() -> Iterator[None]:
-    """Python drops what a signal's handler raises in a callback, and each dying node has one."""
-    others, thread, dropped = sys.unraisablehook, threading.get_ident(), list[BaseException]()
-
-    def hook(report: "sys.UnraisableHookArgs") -> None:
-        cannot_fail = getattr(report.object, "__qualname__", "").startswith("WeakValueDictionary")
-        is_signal = cannot_fail or report.exc_type is KeyboardInterrupt
-        if is_signal and report.exc_value and threading.get_ident() == thread:
-            dropped.append(report.exc_value)
-        else:
-            others(report)
-
-    sys.unraisablehook = hook
-    try:
-        yield
-    finally:
-        sys.unraisablehook = others
-    if dropped:
-        raise dropped[0]
 
 
 @dataclass(frozen=True)
@@ -112,7 +68,7 @@ def compile_variant(
             observer(name, program)
 
     program = source
-    scheduler = schedule
+    scheduler = schedule_for_cpu
     if options.target.gpu:
         from .gpu import schedule_for_gpu as scheduler  # most programs never need it
     for name, program in scheduler(source, launch, options.strict, hopeful, options.steps):
@@ -140,10 +96,7 @@ def _is_brief(body: Block, facts: Facts) -> Expr:
     """Whether a launch surely ends so soon that it may keep the GIL, and ignore Ctrl-C."""
 
     def may_be_long(stmt: Stmt, here: Facts) -> bool:
-        if not isinstance(stmt, Loop):
-            return False
-        most = here.highest(stmt.trips) if stmt.stop and is_index(stmt.trips) else None
-        return most is None or not can_guard(most.expr)
+        return isinstance(stmt, Loop) and not (stmt.stop and here.guarded_bound(stmt.trips))
 
     if any(may_be_long(*position) for position in positions(body, facts)):
         return FALSE

@@ -79,6 +79,10 @@ class Target:
         """Whether there is a math library to call. If not, lower/libm stands in."""
         return self.gpu.has_math if self.gpu else not self.freestanding
 
+    @property
+    def is_hvx(self) -> bool:
+        return bool(self.simd and self.simd.hvx)
+
     def with_lanes_of(self, bits: int) -> "Target":
         """The same target, with no lane of its `simd` narrower than `bits`."""
         return replace(self, simd=replace(self.simd, narrowest=bits)) if self.simd else self

@@ -15,9 +15,10 @@ import numpy as np
 from .frontend import Translation
 from .ir.expr import Expr, evaluate, is_evaluable
 from .ir.results import ArrayResult, Result
-from .ir.signature import ArrayKind, Spec, spec
+from .ir.signature import ArrayKind
+from .ir.specs import Spec, spec
 from .ir.stmt import Alloc, Return
-from .ir.types import INT, WEAK, Type
+from .ir.types import Type
 from .ir.walk import find
 from .runtime.variants import written_arguments
 from .tuples import leaves, with_leaves
@@ -35,7 +36,7 @@ class Output(NamedTuple):
     extents: Sequence[Expr]
 
 
-class Facts(NamedTuple):
+class Traits(NamedTuple):
     """About a kernel, for arguments of certain dtypes and ranks."""
 
     translation: Translation
@@ -53,8 +54,8 @@ class Operator:
         self.kernel, self.translate, self.signature = kernel, translate, examples.signature
         examples.apply_defaults()
         self.examples = _changed(examples.arguments, _as_torch_has)
-        self.known: dict[Any, Facts] = {}
-        self.declared = self._facts(self.examples)
+        self.known: dict[Any, Traits] = {}
+        self.declared = self._traits(self.examples)
 
     def register(self, name: str) -> Any:
         if not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name, re.ASCII):
@@ -69,7 +70,7 @@ class Operator:
 
     def run(self, *args: Any) -> Any:
         arguments = self._arguments(args)
-        self._checked_facts(arguments)
+        self._checked_traits(arguments)
         call = inspect.BoundArguments(self.signature, _changed(arguments, _detached))
         made: dict[int, Any] = {}
         results = leaves(self.kernel(*call.args, **call.kwargs))
@@ -78,8 +79,8 @@ class Operator:
     def trace(self, *args: Any) -> Any:
         """What `run` would give, for tensors that have no elements."""
         arguments = self._arguments(args)
-        facts = self._checked_facts(arguments)
-        values = _inputs(facts.translation, arguments)
+        traits = self._checked_traits(arguments)
+        values = _inputs(traits.translation, arguments)
 
         def size(*extents: Expr) -> Any:  # one for each `return`
             if len({*extents}) == 1 and extents[0].free <= {*values} and is_evaluable(extents[0]):
@@ -90,7 +91,7 @@ class Operator:
             shape = [*map(size, *(output.extents for output in alike))]
             return torch.empty(shape, dtype=alike[0].dtype, device=_device(arguments))
 
-        return _packed([tensor(*alike) for alike in zip(*facts.returns, strict=True)])
+        return _packed([tensor(*alike) for alike in zip(*traits.returns, strict=True)])
 
     def _declaration(self, parameter: inspect.Parameter) -> str:
         name, default, example = parameter.name, parameter.default, self.examples[parameter.name]
@@ -116,28 +117,28 @@ class Operator:
             arguments[name] = getattr(example, "_make", tuple)(value) if is_list else value
         return arguments
 
-    def _facts(self, arguments: Arguments) -> Facts:
+    def _traits(self, arguments: Arguments) -> Traits:
         examples = _changed(arguments, _stand_in)
-        facts = self.known.get(key := tuple((type(x), x) for x in examples.values()))
-        if not facts or not all(watch.is_current for watch in facts.translation.watches):
+        traits = self.known.get(key := tuple((type(x), x) for x in examples.values()))
+        if not traits or not all(watch.is_current for watch in traits.translation.watches):
             call = inspect.BoundArguments(self.signature, examples)
             translation = self.translate(*call.args, **call.kwargs)
             pairs = zip(translation.names, written_arguments(translation), strict=True)
             written = {name.partition("[")[0] for name, is_written in pairs if is_written}
             if others := written - {*arguments}:
                 raise TypeError(f"an operator cannot write to the global `{min(others)}`; pass it")
-            facts = self.known[key] = Facts(translation, written, _returns(translation))
-        return facts
+            traits = self.known[key] = Traits(translation, written, _returns(translation))
+        return traits
 
-    def _checked_facts(self, arguments: Arguments) -> Facts:
-        facts = self._facts(arguments)
-        counts = [[*map(len, known.returns[:1])] for known in (facts, self.declared)]
-        if not facts.written <= self.declared.written or counts[0] != counts[1]:
+    def _checked_traits(self, arguments: Arguments) -> Traits:
+        traits = self._traits(arguments)
+        counts = [[*map(len, known.returns[:1])] for known in (traits, self.declared)]
+        if not traits.written <= self.declared.written or counts[0] != counts[1]:
             raise TypeError(
                 "with these arguments the kernel writes or returns other things than with the "
                 "examples that it was registered with; register another operator for them"
             )
-        return facts
+        return traits
 
 
 def _returns(translation: Translation) -> list[list[Output]]:
@@ -147,7 +148,7 @@ def _returns(translation: Translation) -> list[list[Output]]:
     def outputs(form: Result, numbers: Iterator[Expr]) -> Iterator[Output]:
         if isinstance(form, Type):
             next(numbers)
-            yield Output(getattr(torch, {INT: "int64", WEAK: "float64"}.get(form, str(form))), ())
+            yield Output(getattr(torch, str(form.storage)), ())
         elif isinstance(form, ArrayResult):
             if form.argument is not None:
                 raise TypeError(

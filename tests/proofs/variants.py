@@ -3,7 +3,7 @@
 from unittest import mock
 
 from narrowgauge.ir.expr import evaluate
-from narrowgauge.pipeline import compiling
+from narrowgauge.lock import compiling
 from narrowgauge.runtime import native
 from narrowgauge.target import find_target, targets, x86
 

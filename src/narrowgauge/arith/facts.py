@@ -18,7 +18,7 @@ from functools import reduce
 
 from ..ir.expr import FALSE, TRUE, Const, Expr, Op, Var, by_serial, is_index, is_launch, minimum
 from ..ir.stmt import Check, Loop, Stmt
-from ..ir.types import BOOL
+from ..ir.types import BOOL, integer
 from .interval import ANYTHING, Interval, inside, meet, multiply, transfer
 from .launch import Launch, can_guard
 from .poly import Poly
@@ -195,6 +195,10 @@ class Facts:
         sides += [Poly.of(limits[1]) - e] if high > limits[1] else []
         return self.nonnegative(*sides, wish=wish)
 
+    def fits_in(self, e: Expr, bits: int, wish: bool = False) -> bool:
+        """Whether so many bits hold it, signed or unsigned."""
+        return any(self.fits(e, integer(bits, signed).limits, wish) for signed in (True, False))
+
     def truth(self, condition: Expr) -> bool | None:
         """The value of a condition that a branch or a check has tested as it stands."""
         return self._truth.get(condition)
@@ -231,6 +235,11 @@ class Facts:
     def highest(self, e: Expr | Poly) -> Poly | None:
         bound = self.lowest(-e)
         return None if bound is None else -bound
+
+    def guarded_bound(self, count: Expr) -> Poly | None:
+        """An upper bound that a guard can compute, if no data decide the count."""
+        bound = self.highest(count) if is_index(count) else None
+        return bound if bound and can_guard(bound.expr) else None
 
     # Elimination
 

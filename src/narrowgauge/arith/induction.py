@@ -124,7 +124,10 @@ class _Side:
                 case Var():
                     return shifted(self.sources[atom], rest)
                 case Op("select", (condition, a, b)):
-                    if len(common := Poly.of(a).atoms & Poly.of(b).atoms & set(nested(a))) == 1:
+                    if (
+                        len(common := Poly.of(a).atoms & Poly.of(b).atoms & set(_added_once(a)))
+                        == 1
+                    ):
                         # Both arms add to one running value: trace that once, not once an arm.
                         (shared,) = common
                         step = self.larger(
@@ -175,8 +178,8 @@ class _Side:
         return self.resolved[var]
 
 
-def nested(e: Expr) -> list[Expr]:
-    """The selections that `e` adds once."""
+def _added_once(e: Expr) -> list[Expr]:
+    """The compound atoms that `e` adds once."""
     terms = Poly.of(e).terms
     return [m[0] for m, c in terms.items() if c == 1 and len(m) == 1 and m[0].depth > 1]
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ..ir.expr import FALSE, TRUE, Const, Expr, Op, is_index, maximum, minimum, op
+from ..ir.expr import FALSE, TRUE, Const, Expr, Op, is_index, maximum, minimum, op, rewriter
 from ..ir.types import BOOL
 from .facts import Facts
 from .poly import Poly
@@ -40,6 +40,11 @@ def rewrite(e: Expr, facts: Facts) -> Expr:
         case Op("select", (Op("lt" | "le", (a, b)), x, y)) if {a, b} == {x, y}:
             return minimum(y, x) if x is a else maximum(y, x)
     return e
+
+
+def simplified(e: Expr, facts: Facts) -> Expr:
+    """The same, from the leaves up."""
+    return rewriter(lambda node: rewrite(node, facts), {})(e)
 
 
 def _decide(condition: Expr, facts: Facts) -> Expr:

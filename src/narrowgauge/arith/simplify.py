@@ -18,9 +18,10 @@ from ..ir.stmt import (
     Stmt,
     Store,
 )
-from ..ir.walk import bound_in, copy, find, walk, with_operands, written_regions
+from ..ir.walk import bound_in, copy, find, read_regions, walk, with_operands, written_regions
 from .facts import Facts
 from .interval import hull, meet
+from .loops import constant_trips
 from .poly import Poly
 from .prune import prune
 from .rewrite import rewrite
@@ -116,7 +117,7 @@ class _Scope:
             if isinstance(old, Store) and (old.buffer, old.index) == (store.buffer, store.index):
                 del self.out[at]
                 return
-            if any(load.buffer.region is store.buffer.region for load in find([old], Load)):
+            if store.buffer.region in read_regions([old]):
                 return
 
     def require(self, check: Check) -> None:
@@ -166,12 +167,12 @@ class _Scope:
             self.out.append(If(condition, then, orelse, results))
 
     def loop(self, loop: Loop) -> None:
-        trips = None if loop.stop is None else Poly.of(loop.trips).constant
+        trips = constant_trips(loop)
         broadcasts = any(v.lanes != i.lanes for v, i in zip(loop.carried, loop.inits, strict=True))
         if not broadcasts and "keep" not in loop.asked:
             if loop.stop is not None and self.facts.proves(loop.stop <= loop.start):
                 return self.define(loop.results, loop.inits)
-            if trips is not None and loop.counted and _is_worth_unrolling(loop, trips):
+            if trips is not None and _is_worth_unrolling(loop, trips):
                 return self.unroll(loop, trips)
         self.forget_writes(loop)
         scope = self.inner(self.facts.inside(loop))
@@ -202,7 +203,7 @@ def _is_worth_unrolling(loop: Loop, trips: int) -> bool:
         total = 1.0
         for stmt in stmts:
             if isinstance(stmt, Loop):
-                inner = Poly.of(stmt.trips).constant if stmt.counted else None
+                inner = constant_trips(stmt)
                 total += size(stmt.body.stmts) * (inner or _UNROLL_STATEMENTS)
             else:
                 total += sum(not isinstance(s, Check) for s in walk([stmt]))

@@ -13,8 +13,9 @@ from unittest.mock import patch
 import numpy as np
 
 from ..errors import TargetError
-from ..ir.signature import Spec
-from ..pipeline import compiling
+from ..ir.specs import Spec
+from ..lock import compiling
+from ..tuples import each
 from .budget import Exhausted
 from .calls import Call, from_triton
 from .findings import GRID, grid_findings, wrap_findings
@@ -58,7 +59,7 @@ def stand_ins(args: Any) -> Any:
     if isinstance(args, dict):
         return {name: stand_ins(value) for name, value in args.items()}
     if type(args) is tuple or hasattr(args, "_make"):  # plain or named
-        return getattr(args, "_make", tuple)(map(stand_ins, args))
+        return each(stand_ins, args)
     return args
 
 

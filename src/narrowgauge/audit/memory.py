@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from ..ir.expr import TRUE, ZERO, Const, Expr, all_of, between, select, zero
+from ..ir.expr import TRUE, ZERO, Const, Expr, Index, all_of, between, select, zero
 from .graph import Element, Use
 from .ttir import Kind, Operation
-from .values import Index, Spot, Value, type_of
+from .values import Spot, Value, type_of
 
 _ACCESSES = {"tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas"}
 _DESCRIBED = {f"tt.descriptor_{name}" for name in ("load", "store", "reduce", "gather", "scatter")}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ..arith.facts import Facts
 from ..arith.interval import inside, meet
-from ..arith.rewrite import rewrite
-from ..ir.expr import FALSE, Const, Expr, Op, Var, between, by_serial, conjuncts, rewriter
+from ..arith.rewrite import simplified
+from ..ir.expr import FALSE, Const, Expr, Op, Var, between, by_serial, conjuncts
 from ..ir.types import BOOL
 from .exact import Exact, carried_limits, no_facts, trapped_limits
 from .graph import Arithmetic, Carried, Graph, Reading, Unknown, Use, reached
@@ -172,9 +172,6 @@ class Analysis:
 
 
 def _follows(goal: Expr, tests: tuple[Expr, ...], facts: Facts) -> bool:
-    def simple(e: Expr) -> Expr:
-        return rewriter(lambda node: rewrite(node, facts), {})(e)
-
     for test in tests:
-        facts.assume(simple(test))
-    return facts.proves(simple(goal))
+        facts.assume(simplified(test, facts))
+    return facts.proves(simplified(goal, facts))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from ..ir.expr import ZERO, Const, Expr, Op, Var
+from ..ir.expr import ZERO, Const, Expr, Index, Op, Var
 from .graph import Folded, Use
 from .loops import unfolded
 from .ttir import Kind, Operation
-from .values import Index, Spot, Value, anywhere, lane, type_of
+from .values import Spot, Value, anywhere, lane, type_of
 
 Function = Callable[[list[Value]], list[Value]]
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..arith.interval import Interval
-from ..ir.signature import Dim, Spec, dtype_of
+from ..ir.dtypes import dtype_of
+from ..ir.specs import Dim, Spec
 
 
 @dataclass(frozen=True)

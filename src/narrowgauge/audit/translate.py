@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from ..ir.expr import TRUE, Const, Expr, Var, ceildiv, maximum, select
+from ..ir.expr import TRUE, Const, Expr, Index, Var, ceildiv, maximum, select
 from ..ir.types import BOOL
 from . import memory
 from .graph import Base, Carried, Final, Graph, Repetition, Use
 from .reductions import reduction
 from .tensors import Tensor
 from .ttir import Kind, Operation, Place, Region, entry
-from .values import Index, Spot, Value, anywhere, lane, pure, type_of
+from .values import Spot, Value, anywhere, lane, pure, type_of
 
 _HARMLESS = {"tt.assert", "tt.print", "llvm.intr.assume", "gpu.barrier", "ttg.barrier"}
 # Their networks are too large to follow, and all that matters is that they move elements about.

@@ -10,12 +10,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from ..ir.expr import ZERO, Const, Expr, Var, maximum, op, select, wrapped
+from ..ir.expr import ZERO, Const, Expr, Index, Var, maximum, op, select, wrapped
 from ..ir.types import BOOL, FLOAT64, INT, Type, integer
 from .graph import Arithmetic, Graph, Origin, Reading, Unknown
 from .ttir import Kind, Operation, Place
-
-Index = tuple[Expr, ...]
 
 
 class Value:

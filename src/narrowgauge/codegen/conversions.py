@@ -7,8 +7,8 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ..ir.dtypes import rounded
 from ..ir.expr import Const, wrapped
-from ..ir.signature import numpy_dtype
 from ..ir.types import BOOL, FLOAT32, INT64, UINT64, Type, integer
 from .text import Function, Value
 
@@ -30,13 +30,10 @@ def _literal(e: Const) -> object:
         return str(e.value).lower()
     if e.type.is_int:
         return wrapped(e.value, integer(e.type.bits))
-    with np.errstate(over="ignore"):
-        rounded = np.array(e.value).astype(float if e.type.bits == 64 else numpy_dtype(e.type))
-    return (
-        rounded.view(np.int16).item()
-        if e.type.bits == 16
-        else "0x" + struct.pack(">d", rounded).hex()
-    )
+    value = rounded(e.value, e.type)
+    if e.type.bits == 16:
+        return value.view(np.int16).item()
+    return "0x" + struct.pack(">d", value.item()).hex()
 
 
 def convert(f: Function, value: Value, old: Type, new: Type) -> Value:
@@ -110,7 +107,7 @@ def _to_half(f: Function, value: Value, type: Type) -> Value:
         return f.cast("bitcast", f.cast("fptrunc", value, "half"), "i16")
     bits = f.cast("bitcast", value, "i32")
     is_odd = f.binary("and", f.binary("lshr", bits, 16), 1)
-    rounded = f.binary("add", f.binary("add", bits, 0x7FFF), is_odd)  # ties go to even
+    nearest = f.binary("add", f.binary("add", bits, 0x7FFF), is_odd)  # ties go to even
     quiet = f.binary("or", bits, 1 << 22)
-    chosen = f.select(f.compare("fcmp uno", value, value), quiet, rounded)
+    chosen = f.select(f.compare("fcmp uno", value, value), quiet, nearest)
     return f.cast("trunc", f.binary("lshr", chosen, 16), "i16")

@@ -19,7 +19,7 @@ class Expressions:
     def __init__(self, f: Function, strict: bool, target: Target | None = None) -> None:
         simd = target.simd if target else None
         self.f, self.simd, self.address = f, simd, integer(target.address_bits if target else 64)
-        self.is_hvx = bool(simd and simd.hvx)
+        self.is_hvx = bool(target and target.is_hvx)
         self.counts: dict[Value, Value] = {}  # how many lanes the masks of tails leave on
         self.fusing = "" if strict else " contract"
         self.known: dict[object, Any] = {}  # what the current block can reach

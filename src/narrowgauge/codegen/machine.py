@@ -26,7 +26,7 @@ def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     if target.triple != llvm.get_process_triple():
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    if target.simd and target.simd.hvx:
+    if target.is_hvx:
         for option in OPTIONS:
             llvm.set_option("narrowgauge", option)
     llvm.initialize_native_target()
@@ -83,8 +83,7 @@ def _link_privately(module: llvm.ModuleRef, library: llvm.ModuleRef) -> None:
 
 
 def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
-    is_hvx = bool(target.simd and target.simd.hvx)
-    module = llvm.parse_assembly(text, _context(is_hvx))
+    module = llvm.parse_assembly(text, _context(target.is_hvx))
     module.triple, module.data_layout = target.triple, str(machine(target, effort).target_data)
     for prefix, library in ((LIBDEVICE, _libdevice), (OCML, _ocml)):
         if any(function.name.startswith(prefix) for function in module.functions):
@@ -99,7 +98,7 @@ def _optimised(text: str, target: Target, effort: int) -> llvm.ModuleRef:
     # llvmlite never frees one by itself, as its base classes are in the wrong order.
     llvm.NewPassManager._dispose(manager)
     manager.detach()
-    return llvm.parse_assembly(repaired(str(module)), _context(True)) if is_hvx else module
+    return llvm.parse_assembly(repaired(str(module)), _context(True)) if target.is_hvx else module
 
 
 def to_object(text: str, target: Target, effort: int = 2) -> bytes:

@@ -9,7 +9,7 @@ from .conversions import convert, joined, model, unaligned
 from .expressions import Expressions
 from .simd import avx512, hvx
 from .simd.runs import Run
-from .text import VOID, Value, elements
+from .text import VOID, Value, elements, i32
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
 _LINE = 64
@@ -79,7 +79,7 @@ class Access:
         return hvx.by_lane(self.f, self.base, unit, offsets, self.mask, value, is_store)
 
     def _prefetch(self, first: Value) -> None:
-        read_into_every_level = [Value(flag, "i32") for flag in "031"]
+        read_into_every_level = i32(0), i32(3), i32(1)
         span = self.model.lanes * Load.GATHER_REACH if self.offsets else max(self.picks) + 1
         for line in range(0, span * self.stored.size, _LINE):
             place = self.f.advance(first, line, "i8")

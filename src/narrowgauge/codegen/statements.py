@@ -22,7 +22,7 @@ OUTCOME = Value("%outcome", "ptr")
 def emit_run(
     module: Module, program: Program, strict: bool, attributes: str, target: Target
 ) -> None:
-    if target.simd and target.simd.hvx:
+    if target.simd and target.is_hvx:
         from .simd.lanes import in_limbs  # most programs never need it
 
         program = in_limbs(program, target.simd.widest)

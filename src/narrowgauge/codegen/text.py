@@ -37,6 +37,16 @@ def word(number: int) -> Value:
     return Value(str(number), "i64")
 
 
+def i32(number: int) -> Value:
+    return Value(str(number), "i32")
+
+
+def byte_string(data: bytes) -> str:
+    """A constant's type and value."""
+    escaped = "\\" * bool(data) + data.hex("\\")
+    return f'[{len(data)} x i8] c"{escaped}"'
+
+
 def elements(scalar: str, literals: Iterable[object]) -> Value:
     items = [f"{scalar} {literal}" for literal in literals]
     return Value(f"<{', '.join(items)}>", scalar, len(items))

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompileError, ScheduleError, TargetError
-from ..ir.signature import COMPLEX_DTYPES, Dim, dim, numpy_dtype, spec
+from ..ir.dtypes import COMPLEX_DTYPES, numpy_dtype
+from ..ir.specs import Dim, dim, spec
 from ..ir.types import DTYPES
 from ..kernel import Kernel, kernel
 from ..target import targets

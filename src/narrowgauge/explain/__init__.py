@@ -10,7 +10,8 @@ from ..codegen.machine import to_assembly
 from ..frontend import Definition, Translation
 from ..ir.printer import show_program
 from ..ir.signature import Kind
-from ..pipeline import Compiled, Options, compiling
+from ..lock import compiling
+from ..pipeline import Compiled, Options
 from .bits import index_bits, inner_bits
 from .styles import Line, as_ansi, as_html, as_text
 from .text import render

@@ -16,7 +16,7 @@ from ..ir.types import Type, integer
 from ..ir.walk import accesses, blocks, bound_in, find
 from ..lower.widths import narrowest
 from ..pipeline import Compiled, Options
-from ..schedule import schedule
+from ..schedule.cpu import schedule_for_cpu
 
 _LONGEST_BOUND = 36  # characters; a longer formula says less than its value
 
@@ -75,7 +75,7 @@ def _variables(compiled: Compiled, annotated: Program, options: Options) -> Iter
     values = map(compiled.launch.value, compiled.stages["source"].inputs)
     launch = Launch(options.target, dict(zip(annotated.inputs, values, strict=True)))
     is_hopeful = compiled.stages["widths"].hopeful
-    stages = schedule(annotated, launch, options.strict, is_hopeful)
+    stages = schedule_for_cpu(annotated, launch, options.strict, is_hopeful)
     program = next(stage for name, stage in stages if name == ("hope" if is_hopeful else "prove"))
     found: dict[tuple[Site, str], tuple[Range, Type] | None] = {}
     for note, facts in positions(program.body, Facts(launch)):

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from ..codegen.machine import to_object
 from ..frontend import Definition
-from ..pipeline import Options, compiling
+from ..lock import compiling
+from ..pipeline import Options
 from .entry import Function, linked
 from .faults import Faults
 from .header import header

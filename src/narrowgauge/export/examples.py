@@ -16,7 +16,7 @@ from ..arith.simplify import simplify
 from ..ir.expr import Expr, Var, by_serial, conjuncts, evaluate
 from ..ir.stmt import Array, Loop, row_major
 from ..ir.walk import find
-from ..schedule.layout import settle_layout
+from ..schedule.prepare.layout import settle_layout
 from ..target import Target
 from .parameters import Call, nearest
 from .samples import sampled_checks

@@ -7,7 +7,7 @@ from ..ir.expr import TRUE, ZERO, Expr, all_of, between, evaluate, maximum, prod
 from ..ir.stmt import Array, Check, Fault, Site
 from ..ir.types import INT64
 from ..runtime.outcome import exception
-from ..schedule.layout import span
+from ..schedule.prepare.layout import span
 from ..target import Target
 from .parameters import Call, bounds, nearest
 

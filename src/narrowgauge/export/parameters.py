@@ -10,12 +10,13 @@ from ..arith.interval import inside
 from ..errors import TargetError
 from ..frontend import Definition, Translation
 from ..ir.expr import Const, Expr, Var
-from ..ir.signature import ArrayKind, Dim, Kind, Spec, geometry, size_of
+from ..ir.signature import ArrayKind, Kind, geometry
+from ..ir.specs import Dim, Spec, size_of
 from ..ir.stmt import Program
 from ..ir.types import INT64, UINT64, Type
 from ..runtime.arguments import Leaves
 from ..runtime.variants import written_arguments
-from ..schedule.specialise import with_inputs
+from ..schedule.prepare.specialise import with_inputs
 from ..target import Target
 
 _CONSTANT_BYTES = 1 << 25  # the most in one global array

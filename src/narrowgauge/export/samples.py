@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from ..ir.expr import TRUE, Expr, Op, conjuncts, is_evaluable, is_launch, rewriter
+from ..ir.expr import TRUE, Expr, Op, conjuncts, is_evaluable, is_launch, substituter
 from ..ir.stmt import Block, Check, If, Loop
 
 _SAMPLES = 16
@@ -15,7 +15,7 @@ def sampled_checks(block: Block) -> list[Expr]:
     rng, found = random.Random(0), list[Expr]()
 
     def visit(block: Block, counters: dict[Expr, Expr], is_reached: Expr, sample: int) -> None:
-        here = rewriter(lambda e: e, dict(counters))
+        here = substituter(dict(counters))
         for stmt in block.stmts:
             match stmt:
                 case Check():

@@ -13,7 +13,6 @@ def put(address: Word, bits: int, value: Value) -> None:
 def constant(c: Code, data: bytes, alignment: int = 1) -> Word:
     """The address of these bytes in the object."""
     declarations = c.f.module.declarations
-    name, escaped = f"data.{len(declarations)}", "\\" * bool(data) + data.hex("\\")
-    value = f'[{len(data)} x i8] c"{escaped}"'
+    name, value = f"data.{len(declarations)}", text.byte_string(data)
     declarations[name] = f"@{name} = private unnamed_addr constant {value}, align {alignment}"
     return c.address(name)

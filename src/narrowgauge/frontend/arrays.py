@@ -1,27 +1,17 @@
 """Reads and assigns what a subscript picks, and makes scratch arrays."""
 
-from collections.abc import Iterator
 from functools import reduce
 
-from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, all_of, is_launch, op
+from ..ir.expr import FALSE, TRUE, ZERO, Const, Expr, Index, all_of, is_launch, op
 from ..ir.signature import MAX_RANK
 from ..ir.stmt import Alloc, Buffer
 from ..ir.types import BOOL, FLOAT64, INT64, Type
+from ..tuples import leaves
 from .builder import Builder
-from .formulas import anywhere, deferred, dtype_of, each, formula, mapped, stretched
+from .formulas import anywhere, deferred, each, element_dtype, formula, mapped, stretched
 from .join import among, choose
 from .numbers import common_type, integer, truth
-from .values import (
-    Choice,
-    Formula,
-    Index,
-    Value,
-    View,
-    complex_dtype,
-    describe,
-    is_array,
-    part_dtype,
-)
+from .values import Choice, Formula, Value, View, complex_dtype, describe, is_array, part_dtype
 from .views import checked, load, narrowed, size, store, within
 
 
@@ -70,7 +60,7 @@ def _gathered(b: Builder, view: View, key: Value, name: str) -> Value:
         keys.pop()
     if not all(isinstance(part, Expr) or is_array(part) for part in keys) or whole < 0:
         b.reject("arrays of subscripts come first, and only `:` may follow; write a loop for more")
-    if any(dtype_of(b, part) == BOOL for part in keys):
+    if any(element_dtype(b, part) == BOOL for part in keys):
         b.reject("a mask would pick an unknown number of elements; use `np.where`, or a loop")
     picks = mapped(b, lambda *_: ZERO, *keys)
     if not is_array(picks):
@@ -143,13 +133,6 @@ def _assign_items(b: Builder, view: View, items: tuple[Value, ...], name: str) -
         assign(b, row, item, name)
 
 
-def _leaves(value: Value) -> Iterator[Value]:
-    if not isinstance(value, tuple):
-        yield value
-    else:
-        yield from (leaf for item in value for leaf in _leaves(item))
-
-
 def _shape_of(value: Value) -> Index:
     if isinstance(value, tuple):
         return (Const(len(value)), *(_shape_of(value[0]) if value else ()))
@@ -158,7 +141,7 @@ def _shape_of(value: Value) -> Index:
 
 def common_dtype(b: Builder, value: Value) -> Type:
     """The dtype that NumPy would choose for some numbers and arrays, in nested tuples."""
-    found = {dtype_of(b, leaf) for leaf in _leaves(value)}
+    found = {element_dtype(b, leaf) for _, leaf in leaves(value)}
     if len(found) == 1:
         return found.pop()
     parts = (part_dtype(dtype) for dtype in found)
@@ -177,7 +160,7 @@ def from_items(b: Builder, items: tuple[Value, ...], dtype: Type | None = None) 
 
 def copied(b: Builder, value: Value, dtype: Type | None = None) -> View:
     """A new array with the same elements."""
-    view = allocate(b, formula(b, value).shape, dtype or dtype_of(b, value), zeroed=False)
+    view = allocate(b, formula(b, value).shape, dtype or element_dtype(b, value), zeroed=False)
     assign(b, view, value, b.text)
     return view
 

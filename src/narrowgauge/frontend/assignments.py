@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompileError
+from ..ir.dtypes import dtype_of
 from ..ir.expr import FALSE, TRUE, Expr
-from ..ir.signature import dtype_of
 from ..ir.stmt import Note
 from ..ir.types import INT, Type
 from . import arrays, join
 from .builder import Builder
 from .calls import operate
 from .expressions import Expressions
-from .formulas import dtype_of as result_dtype
+from .formulas import element_dtype
 from .numbers import convert, number
 from .source import Source
 from .values import Value, View, is_array
@@ -89,6 +89,10 @@ class Assignments(Expressions):
         if mask is not TRUE and (is_array(other) or isinstance(other, tuple)):
             b.reject("only a number can be applied under a mask; use `np.where`")
         new = operate(b, operator, old, other)
-        if view.axes and result_dtype(b, new).is_float and not (view.dtype.is_float or view.paired):
+        if (
+            view.axes
+            and element_dtype(b, new).is_float
+            and not (view.dtype.is_float or view.paired)
+        ):
             b.reject(f"NumPy refuses to put floats in `{name}` like this; assign with `[...] =`")
         arrays.assign(b, view, new, name, mask)

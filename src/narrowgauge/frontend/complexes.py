@@ -1,5 +1,7 @@
 """The operators on any number. Those on complex numbers are made from their parts."""
 
+from functools import partial
+
 from ..ir.expr import Const, Expr, call, zero
 from ..ir.types import Type
 from . import operators, prelude
@@ -44,10 +46,7 @@ def binary(b: Builder, symbol: str, left: Value, right: Value) -> Value:
 
 def _power(b: Builder, base: Complex, exponent: Value) -> Value:
     if isinstance(exponent, Const) and abs(exponent.value) in range(1, _MAX_MULTIPLIED_POWER + 1):
-        result = base
-        for digit in f"{int(abs(exponent.value)):b}"[1:]:
-            result = binary(b, "*", result, result)
-            result = binary(b, "*", result, base) if digit == "1" else result
+        result = operators.by_squaring(partial(binary, b, "*"), base, int(abs(exponent.value)))
         return result if exponent.value > 0 else binary(b, "/", Const(1), result)
     if isinstance(exponent, Expr) and exponent.type.is_int:
         return b.inline(prelude.whole_power, base, exponent)

@@ -15,11 +15,11 @@ from ..ir.walk import find
 from . import arrays, calls, library, prelude, sequences
 from .builder import Builder
 from .calls import FIXED_MODULES, ON_DTYPES, lift
-from .formulas import dtype_of
+from .formulas import element_dtype
 from .homes import Homes
 from .join import State, branch, choose
 from .numbers import truth
-from .source import Definition, Source, Syntax, Watch
+from .source import Source, Syntax, Tree, Watch
 from .values import (
     Choice,
     Complex,
@@ -49,7 +49,7 @@ _REMEDIES: dict[type[ast.AST], str] = {
 class Closure:
     """A function defined inside a kernel."""
 
-    def __init__(self, tree: Definition, parent: "Expressions") -> None:
+    def __init__(self, tree: Tree, parent: "Expressions") -> None:
         self.tree, self.parent = tree, parent
         self.defaults = [parent.expr(node) for node in tree.args.defaults]
         pairs = zip(tree.args.kwonlyargs, tree.args.kw_defaults, strict=True)
@@ -244,7 +244,7 @@ class Expressions:
         name, key = self.name_of(target.value, owner), self.operand(target.slice)
         if not arrays.has_arrays(key):
             return narrowed(b, owner, key, name), name, TRUE
-        if not is_array(key) or dtype_of(b, key) != BOOL or len(key.shape) != len(owner.shape):
+        if not is_array(key) or element_dtype(b, key) != BOOL or len(key.shape) != len(owner.shape):
             b.reject("an array can pick what is assigned only as a mask of each axis; use a loop")
         for ours, theirs in zip(owner.shape, key.shape, strict=True):
             message = ("a mask has ", theirs, f" elements for an axis of `{name}` with size ", ours)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
 
-from ..ir.expr import ONE, ZERO, Const, Expr, Var, op, select
+from ..ir.expr import ONE, ZERO, Const, Expr, Index, Var, op, select
 from ..ir.stmt import Block, Loop
-from ..ir.types import FLOAT64, INT, INT64, UINT64, WEAK, Type
+from ..ir.types import INT64, UINT64, WEAK, Type
 from .builder import Builder
 from .complexes import converted
 from .numbers import number
-from .values import Complex, Formula, Index, Value, View, complex_dtype, is_array
+from .values import Complex, Formula, Value, View, complex_dtype, is_array
 from .views import load, within
 
 
@@ -98,10 +98,10 @@ def natural_dtype(value: Expr | Complex) -> Type:
     """That of `np.array(value)`."""
     if isinstance(value, Complex):
         return complex_dtype(value.real.type)
-    return {INT: INT64, WEAK: FLOAT64}.get(value.type, value.type)
+    return value.type.storage
 
 
-def dtype_of(b: Builder, value: Value) -> Type:
+def element_dtype(b: Builder, value: Value) -> Type:
     """The dtype that holds an array's elements. Integers that it computes get a whole word."""
     if not is_array(value):
         return natural_dtype(value if isinstance(value, Complex) else number(b, value))

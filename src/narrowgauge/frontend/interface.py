@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import CompileError
+from ..ir.dtypes import plain_array
 from ..ir.expr import Expr, Var
 from ..ir.results import MAX_VALUES, ArrayResult, ComplexResult, Result
-from ..ir.signature import ArrayKind, Kind, Several, Static, geometry, plain_array
+from ..ir.signature import ArrayKind, Kind, Several, Static, geometry
 from ..ir.stmt import Alloc, Array, Block, Buffer, Fault, Program, Return, Site, Stmt
 from ..ir.types import INT64, UINT64, Type, integer
 from ..ir.walk import map_statements

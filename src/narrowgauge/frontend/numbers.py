@@ -1,9 +1,7 @@
 """Types and conversions of numbers: Python's rules for integers, NumPy 2's for floats."""
 
-import numpy as np
-
+from ..ir.dtypes import rounded
 from ..ir.expr import Const, Expr, Op, between, op, zero
-from ..ir.signature import numpy_dtype
 from ..ir.types import BOOL, FLOAT32, INT, WEAK, Type
 from .builder import Builder
 from .values import Complex, Value, describe, is_array
@@ -64,7 +62,7 @@ def convert(b: Builder, e: Expr, type: Type, what: str = "") -> Expr:
         return truth(b, e)
     if type.is_float:
         if isinstance(e, Const):
-            return Const(_rounded(e.value, type), type)
+            return Const(float(rounded(e.value, type)[0]), type)
         return e if e.type == type else op("cast", b.exact(e), type=type)
     if e.type.is_float:
         e = _truncate(b, e)
@@ -82,13 +80,6 @@ def convert(b: Builder, e: Expr, type: Type, what: str = "") -> Expr:
         fits = between(low, e, high)
         b.check(fits, OverflowError, e, f" does not fit {type}{what}")
     return e
-
-
-def _rounded(value: float, type: Type) -> float:
-    if type == WEAK:
-        return float(value)
-    with np.errstate(over="ignore"):
-        return float(numpy_dtype(type).type(float(value)))
 
 
 def _truncate(b: Builder, x: Expr) -> Expr:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..ir.expr import FALSE, ONE, TRUE, Const, Expr, between, call, maximum, minimum, op, select
@@ -104,11 +105,9 @@ def _power(b: Builder, base: Expr, exponent: Expr) -> Expr:
                 return b.may_overflow(Const(value))
             return convert(b, Const(value, WEAK), common_type(x.type, WEAK))
     if isinstance(y, Const) and y.value in range(65 if x.type.is_int else 5):
-        result = convert(b, ONE, x.type)
-        for digit in f"{int(y.value):b}":
-            result = binary(b, "*", result, result)
-            result = binary(b, "*", result, x) if digit == "1" else result
-        return result
+        if not y.value:
+            return convert(b, ONE, x.type)
+        return by_squaring(partial(binary, b, "*"), x, int(y.value))
     if x.type.is_int and not (isinstance(y, Const) and y.value < 0):
         b.check(b.exact(y) >= 0, ValueError, "an integer cannot have the negative power ", y)
         if isinstance(x, Const) and x.value == 2:
@@ -120,6 +119,15 @@ def _power(b: Builder, base: Expr, exponent: Expr) -> Expr:
     if isinstance(y, Const) and y.value == 0.5:  # pow differs from sqrt at -0 and -inf only
         return select(x.eq(-math.inf), math.inf, call("sqrt", x + 0.0))
     return call("pow", x, y)
+
+
+def by_squaring(multiply: Callable[[Value, Value], Value], base: Value, exponent: int) -> Value:
+    """A power, for an exponent of at least 1."""
+    result = base
+    for digit in f"{exponent:b}"[1:]:
+        result = multiply(result, result)
+        result = multiply(result, base) if digit == "1" else result
+    return result
 
 
 def negate(b: Builder, value: Value) -> Expr:

@@ -16,7 +16,7 @@ from ..errors import CompileError
 from ..ir.stmt import Site
 from .limits import MAX_STEPS, TOO_LARGE
 
-Definition = ast.FunctionDef | ast.Lambda
+Tree = ast.FunctionDef | ast.Lambda
 _STARTED = time.time()
 
 
@@ -132,7 +132,7 @@ def _parse(text: str) -> ast.Module:
 
 
 @lru_cache(maxsize=256)
-def _size(tree: Definition) -> int:
+def _size(tree: Tree) -> int:
     """Its expressions, counted only as far as the limit."""
     found = (node for node in ast.walk(tree) if isinstance(node, ast.expr))
     return sum(1 for _ in islice(found, MAX_STEPS + 1))
@@ -143,7 +143,7 @@ def _essences(text: str, file: str) -> list[tuple[Any, ...]]:
     return [*map(_essence, _code_objects(compile(text, file, "exec", dont_inherit=True)))]
 
 
-def _definition(text: str, code: CodeType) -> Definition | None:
+def _definition(text: str, code: CodeType) -> Tree | None:
     try:
         module = _parse(text)
     except SyntaxError:

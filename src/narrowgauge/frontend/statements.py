@@ -20,11 +20,12 @@ from .expressions import Closure, Expressions
 from .homes import Homes
 from .join import State
 from .liveness import Liveness, Names, always_jumps, names
-from .source import Definition, Source, Syntax, Watch
+from .source import Source, Syntax, Tree, Watch
 from .values import Choice, Maybe, Value
 
 Step = Callable[[], None]
 _SKIPPING, _LEAVING, _RETURNED, _RESULT = "$skipping", "$leaving", "$returned", "$result"
+_DONE = "$done"  # whether the test of a `while` has failed
 _MAX_CALL_DEPTH = 40
 _REMEDIES: dict[type[ast.AST], str] = {
     ast.Try: "test the condition with `if`",
@@ -43,7 +44,7 @@ class Function(Assignments):
         self,
         b: Builder,
         source: Source,
-        tree: Definition,
+        tree: Tree,
         parent: Expressions | None = None,
         deliver: Callable[[Value], None] | None = None,  # takes a kernel's own results
     ) -> None:
@@ -246,13 +247,13 @@ class Function(Assignments):
                 return ended(self.variables[_LEAVING])
             self.resume([])
             self.statement(ast.copy_location(ast.If(stmt.test, [], []), stmt), step, needed)
-            return ended(self.variables[_LEAVING] | self.variables.pop("$done"))
+            return ended(self.variables[_LEAVING] | self.variables.pop(_DONE))
 
         def step() -> None:
             assert isinstance(stmt, ast.While)
             going = self.test(stmt.test)
             self.fork(going, partial(self.block, stmt.body), lambda: None, needed)
-            self.variables["$done"] = ~going
+            self.variables[_DONE] = ~going
 
         after = join.loop(b, header, carried, before, iteration)
         self.shared = shared

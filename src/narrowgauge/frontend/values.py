@@ -8,13 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..ir.expr import ONE, ZERO, Expr
+from ..ir.expr import ONE, ZERO, Expr, Index
 from ..ir.signature import COMPLEX
 from ..ir.stmt import Buffer
 from ..ir.types import Type
 
 Value = Any
-Index = tuple[Expr, ...]
 
 
 @dataclass(frozen=True)

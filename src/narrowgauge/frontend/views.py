@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import reduce
 
-from ..ir.expr import ONE, ZERO, Const, Expr, ceildiv, maximum, minimum, op, product, select
+from ..ir.expr import ONE, ZERO, Const, Expr, Index, ceildiv, clipped, maximum, op, product, select
 from ..ir.stmt import Let, Load, Store, row_major
 from ..ir.types import BOOL, INT
 from .builder import Builder
 from .complexes import converted
 from .numbers import integer
-from .values import Axis, Complex, Index, Value, View
+from .values import Axis, Complex, Value, View
 
 _PLAIN_AXES = 12
 
@@ -59,14 +59,11 @@ def _slice(b: Builder, part: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     forward = op("likely", step > 0)
     low, high = select(forward, 0, -1), select(forward, extent, extent - 1)
 
-    def clipped(end: Value, default: Expr) -> Expr:
-        if end is None:
-            return default
-        at = integer(b, end)
-        return select(op("likely", at >= 0), minimum(at, high), maximum(at + extent, low))
+    def placed(end: Value, default: Expr) -> Expr:
+        return default if end is None else clipped(integer(b, end), extent, low, high)
 
-    first = clipped(part.start, select(forward, low, high))
-    last = clipped(part.stop, select(forward, high, low))
+    first = placed(part.start, select(forward, low, high))
+    last = placed(part.stop, select(forward, high, low))
     is_whole = part.start is part.stop is None and step in (ONE, Const(-1))
     return first, step, extent if is_whole else maximum(count(first, last, step), 0)
 

@@ -9,19 +9,19 @@ from itertools import takewhile
 
 from ..arith.facts import Facts
 from ..arith.launch import Launch
+from ..arith.loops import band, rebound, remark
 from ..arith.positions import descend, map_loops
 from ..arith.simplify import simplify
-from ..arith.steps import band, rebound, remark
 from ..ir.expr import product
 from ..ir.stmt import Alloc, Block, Loop, Program, Return, Stmt
 from ..ir.walk import find
-from ..schedule import Stages, Step, arrange
-from ..schedule.cost import iterations, trip_estimate
-from ..schedule.dependence import mark_independent
-from ..schedule.labels import kept
-from ..schedule.order import collapse
-from ..schedule.private import map_scatters
-from ..schedule.trim import fit_to_cpu
+from ..schedule.analysis.cost import iterations, trip_estimate
+from ..schedule.analysis.dependence import mark_independent
+from ..schedule.arrange import Stages, arrange
+from ..schedule.common.scatters import map_scatters
+from ..schedule.common.trim import fit_to_cpu
+from ..schedule.labels import Step, kept
+from ..schedule.prepare.order import collapse
 from .bands import spread
 from .bound import as_bound, in_boxes, is_bound
 from .finish import finish_launches

@@ -8,9 +8,9 @@ from ..arith.facts import Facts
 from ..ir.expr import Expr, is_index, maximum, product
 from ..ir.stmt import Alloc, Block, Check, Loop, Store
 from ..ir.walk import accesses, find, walk
-from ..schedule.cost import operations, trip_estimate
-from ..schedule.patterns import DEPTH, reuse, shares_rows, vector_cost
-from ..schedule.vectors import varying
+from ..schedule.analysis.cost import operations, trip_estimate
+from ..schedule.analysis.lanes import varying
+from ..schedule.analysis.patterns import DEPTH, reuse, shares_rows, vector_cost
 from . import staging
 from .grid import Place, may_repeat, points
 from .runs import Run

@@ -8,13 +8,13 @@ from dataclasses import replace
 from itertools import takewhile
 
 from ..arith.facts import Facts
+from ..arith.loops import band, guarded, stacked, unguarded
 from ..arith.poly import Poly
-from ..arith.steps import band, guarded, stacked, unguarded
 from ..ir.expr import all_of, is_launch
 from ..ir.stmt import Alloc, Block, Loop, Return, Stmt
 from ..ir.walk import find, map_statements, with_blocks
 from ..schedule.labels import kept
-from ..schedule.streamline import streamline
+from ..schedule.prepare.streamline import streamline
 from .grid import Place, only_if, points, runs
 from .scratch import is_local
 from .shares import shared_band

@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from ..arith.facts import Facts
+from ..arith.loops import counter, over
 from ..arith.positions import descend, map_loops
 from ..arith.prune import prune
-from ..arith.steps import counter, over
 from ..ir.expr import ZERO, Const, is_index, minimum
 from ..ir.stmt import Block, Load, Loop, Stmt
 from ..ir.walk import copy, find, used_in, with_blocks, written_regions
-from ..schedule.cost import iterations
-from ..schedule.registers import hoist_invariants
-from ..schedule.sums import block_sum
+from ..schedule.analysis.cost import iterations
+from ..schedule.common.sums import block_sum
+from ..schedule.prepare.registers import hoist_invariants
 from .grid import THREADS
 
 _PLAIN_SUM = 256  # terms that a thread may add up with no correction

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from ..arith.facts import Facts
 from ..arith.launch import can_guard
-from ..arith.steps import counter, named, remark
+from ..arith.loops import counter, named, remark
 from ..ir.expr import ZERO, Const, Expr, Var, all_of, ceildiv, minimum, product
-from ..ir.stmt import Block, Buffer, Check, If, Let, Load, Loop, Site, Stmt, Store
-from ..ir.walk import find, map_statements, written_regions
+from ..ir.stmt import Block, Buffer, Check, If, Let, Loop, Site, Stmt, Store
+from ..ir.walk import find, map_statements, read_regions, written_regions
 from ..target import Gpu
 
 BLOCKS, THREADS = "blockIdx.x", "threadIdx.x"
@@ -145,8 +145,8 @@ def may_repeat(body: Block) -> bool:
 
 
 def is_in_place(body: Block) -> bool:
-    read = {load.buffer.region for load in find(body.stmts, Load)}
-    return bool(read & written_regions(body.stmts)) or any(s.adds for s in find(body.stmts, Store))
+    is_read = read_regions(body.stmts) & written_regions(body.stmts)
+    return bool(is_read) or any(store.adds for store in find(body.stmts, Store))
 
 
 def stores_if(condition: Expr, block: Block) -> Block:

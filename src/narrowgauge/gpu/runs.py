@@ -8,7 +8,7 @@ from ..arith.poly import Poly, slope
 from ..ir.expr import Expr, all_of, product, substitute
 from ..ir.stmt import Block, Load, Loop, Stmt, Store
 from ..ir.walk import accesses, map_statements
-from ..schedule.patterns import offset, steps
+from ..schedule.analysis.patterns import offset, steps
 from .grid import Place
 
 _VECTOR_BYTES = 16

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from ..arith.facts import Facts
-from ..arith.steps import counter, over, remark
+from ..arith.loops import counter, over, remark
 from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, minimum, product
 from ..ir.stmt import Alloc, Barrier, Block, Buffer, Load, Loop, Stmt, Store
 from ..ir.types import integer
 from ..ir.walk import find, map_statements, with_buffers
-from ..schedule.cost import iterations
-from ..schedule.private import Scatter, listed
+from ..schedule.analysis.cost import iterations
+from ..schedule.common.scatters import Scatter, listed
 from .grid import Digits, Place, described, launch, only_if, points, runs
 from .shares import Share, shared_band
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ..arith.launch import can_guard
-from ..arith.steps import counter, remark, split, stacked
-from ..ir.expr import ZERO, Const, Expr, maximum, minimum, product, zero
+from ..arith.loops import box, counter, remark, split
+from ..ir.expr import Const, Expr, maximum, minimum, product, zero
 from ..ir.stmt import Alloc, Block, Buffer, Load, Loop, Stmt, Store
 from ..ir.walk import find, map_statements
 from .grid import Place
@@ -51,6 +51,4 @@ def with_room(loop: Loop, place: Place) -> list[Stmt] | None:
 
 def _cleared(buffer: Buffer, row: Expr, alloc: Alloc) -> list[Stmt]:
     site, at = alloc.fault.site, [counter("k") for _ in alloc.shape]
-    clear = Block((Store(buffer, (row, *at), zero(buffer.dtype.value), site),))
-    loops = [Loop(k, ZERO, extent, clear, site) for k, extent in zip(at, alloc.shape, strict=True)]
-    return [stacked(loops, clear)] if loops else [*clear.stmts]
+    return box(at, alloc.shape, [Store(buffer, (row, *at), zero(buffer.dtype.value), site)], site)

@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
-from ..arith.steps import band, counter, fresh
+from ..arith.loops import band, counter, fresh
 from ..ir.expr import ZERO, Expr, Var, ceildiv, is_launch, maximum, minimum, select
 from ..ir.stmt import Block, Check, If, Let, Load, Loop, Stmt
 from ..ir.walk import bind, copy, find, used_in
-from ..schedule.cost import operations
-from ..schedule.jam import jam
-from ..schedule.reductions import Reduction, starts
+from ..schedule.analysis.cost import operations
+from ..schedule.analysis.reductions import Reduction
+from ..schedule.common.jam import jam
+from ..schedule.common.parts import starts
 from .grid import Digits, Place, may_repeat, points, runs
 from .runs import Run
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from ..ir.expr import ZERO, Const, Expr, ceildiv, is_launch, maximum, minimum, product
 from ..ir.stmt import Block, Loop, Stmt
-from ..ir.types import integer
 from ..ir.walk import accesses
-from ..schedule.patterns import strides
+from ..schedule.analysis.patterns import strides
 from .grid import Digits, Place, only_if, points
 
 _SLAB = 1 << 14  # points, at least; so few of its threads are idle
@@ -103,8 +102,5 @@ def _is_narrow(loops: Sequence[Loop], body: Block, place: Place) -> bool:
     for access in accesses(body.stmts):
         axes = zip(access.index, access.buffer.shape or (), strides(access), strict=False)
         reaches.append(sum(((n - 1) * step for at, n, step in axes if at.free & counters), ZERO))
-    bits = place.facts.launch.target.narrow
-    return all(
-        any(place.facts.fits(e, integer(bits, sign).limits, wish=True) for sign in (True, False))
-        for e in dict.fromkeys(filter(is_launch, reaches))
-    )
+    facts, fixed = place.facts, dict.fromkeys(filter(is_launch, reaches))
+    return all(facts.fits_in(e, facts.launch.target.narrow, wish=True) for e in fixed)

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..arith.steps import counter, fresh, nest, over
+from ..arith.loops import carrying, counter, fresh, nest, over
 from ..ir.expr import ZERO, Const, Expr, Var, is_index, is_launch, maximum, minimum, substitute
 from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, If, Load, Loop, Stmt, Store
 from ..ir.walk import bound_in, find, map_statements, substitute_stmt, written_regions
-from ..schedule.patterns import steps
+from ..schedule.analysis.patterns import steps
 from ..target import Gpu
 
 _MOST_OPERANDS = 3
@@ -86,16 +86,9 @@ class Stage:
             held, fetched = (tuple(load.var for load in loads) for loads in (first, following))
             carried, results = fresh(held), fresh(loop.results)
             filling = (replace(s, value=var) for s, var in zip(stores, carried, strict=True))
-            ahead = replace(
-                loop,
-                body=Block(
-                    (wait, *filling, wait, *following, *loop.body.stmts),
-                    loop.body.results + fetched,
-                ),
-                carried=loop.carried + carried,
-                inits=loop.inits + held,
-                results=results + fresh(held),
-            )
+            stmts = wait, *filling, wait, *following, *loop.body.stmts
+            body = Block(stmts, loop.body.results + fetched)
+            ahead = carrying(replace(loop, results=results), body, carried, held, fresh(held))
             runs = Block((*first, ahead), results)
             return [If(loop.end > 0, runs, Block((), loop.inits), loop.results)]
 

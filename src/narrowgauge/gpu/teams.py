@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..arith.facts import Facts
-from ..arith.steps import fresh, rebound
+from ..arith.loops import fresh, rebound
 from ..ir.expr import Expr, Op, Var, minimum
 from ..ir.stmt import Barrier, Block, Check, If, Let, Loop, Stmt, Store
 from ..ir.walk import accesses, find, substitute_block, written_regions
-from ..schedule.reductions import Reduction, combine, in_parts
+from ..schedule.analysis.reductions import Reduction
+from ..schedule.common.parts import combine, in_parts
 from .grid import Digits, Place, described, launch, only_if, points, ranked, stores_if
 from .shares import Share, is_shared, shared_band
 from .slabs import Deal, Digit, deal

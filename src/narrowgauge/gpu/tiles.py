@@ -11,12 +11,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ..arith.steps import counter
+from ..arith.loops import counter
 from ..ir.expr import ZERO, Expr, Var, all_of, ceildiv, is_launch, minimum
 from ..ir.stmt import Block, If, Let, Loop, Stmt
 from ..ir.walk import copy, find
-from ..schedule.borders import interior
-from ..schedule.jam import jam
+from ..schedule.analysis.thresholds import interior
+from ..schedule.common.jam import jam
 from .grid import Digits, Place, described, is_in_place, launch, may_repeat, stores_if
 from .runs import Run
 from .slabs import Digit, along_rows, deal

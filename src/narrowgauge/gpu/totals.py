@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from ..arith.steps import fresh
-from ..ir.expr import ZERO, Const, Expr, Var, ceildiv, maximum, minimum
-from ..ir.stmt import Alloc, Barrier, Block, Buffer, Check, Load, Loop, Stmt, Store
+from ..arith.loops import fresh
+from ..ir.expr import ONE, ZERO, Const, Expr, Var, ceildiv, maximum, minimum
+from ..ir.stmt import Alloc, Barrier, Block, Check, Load, Loop, Stmt, Store
 from ..ir.walk import bind, find
-from ..schedule.dependence import examined
-from ..schedule.reductions import in_parts
-from ..schedule.threads import merged_parts, slot_dtype
+from ..schedule.analysis.dependence import examined
+from ..schedule.common.parts import in_parts, merged_parts, slots_for
 from .grid import Digits, Place, described, launch, only_if, points
 from .shares import Share, shared_band
 from .teams import Team, gathered, in_teams
@@ -19,7 +18,7 @@ _MOST_BLOCKS = 1024  # fixed, so that a float sum does not depend on the device
 
 def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
     loop, found = in_parts(whole, place.facts)
-    slots = _slots(loop, _MOST_BLOCKS, place)
+    slots = slots_for(loop, Const(_MOST_BLOCKS), place.facts)
     if slots is None:
         return None
     loops, threads, site = shared_band(loop), place.gpu.threads, loop.site
@@ -48,7 +47,7 @@ def in_two_stages(whole: Loop, place: Place) -> list[Stmt] | None:
 
 def in_one_block(loop: Loop, threads: int, place: Place) -> list[Stmt] | None:
     """Runs a loop on a single team, which hands its results on through memory."""
-    slots, site = _slots(loop, 1, place), loop.site
+    slots, site = slots_for(loop, ONE, place.facts), loop.site
     if slots is None:
         return None
     inner = replace(loop, results=fresh(loop.results))
@@ -59,9 +58,3 @@ def in_one_block(loop: Loop, threads: int, place: Place) -> list[Stmt] | None:
         in_teams((), body, threads, 1, place),
         *(Load(result, slot, (ZERO,), site) for slot, _, result in rows),
     ]
-
-
-def _slots(loop: Loop, count: int, place: Place) -> list[Buffer] | None:
-    dtypes = [slot_dtype(var, place.facts) for var in loop.results]
-    slots = [Buffer("parts", dtype, dtype.size, (Const(count),)) for dtype in dtypes if dtype]
-    return slots if len(slots) == len(dtypes) else None

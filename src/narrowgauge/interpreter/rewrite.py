@@ -11,7 +11,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from ..frontend.liveness import Liveness, names
-from ..frontend.source import Definition, Source
+from ..frontend.source import Source, Tree
 
 _INTERPRETER = "\0interpreter"  # stands for it until the code is compiled
 
@@ -149,7 +149,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
         return node
 
-    def visit_Lambda(self, node: Definition) -> ast.AST:
+    def visit_Lambda(self, node: Tree) -> ast.AST:
         annotated = [(arg.arg, arg.annotation) for arg in _parameters(node.args)]
         for arg in _parameters(node.args):
             arg.annotation = None

@@ -10,7 +10,7 @@ statement ahead of each use is what raises. Scalar operands of a vector operatio
                wrap(x)                           x modulo 2^bits, in the dtype that is the tag
                from_end(i, n)                    a checked subscript: i, or i + n if negative
                bit_count(x)                      set bits of an x >= 0
-               dot4(total, u, s)                 see schedule/bytes.py
+               dot4(total, u, s)                 see schedule/cpu/bytes.py
     floats     add sub mul div neg fma           IEEE
                math(x, ...)                      the C function that the tag names
     booleans   lt le eq not and or xor
@@ -118,6 +118,7 @@ class Expr:
 
 
 Operand = Expr | int | float
+Index = tuple[Expr, ...]  # one for each axis
 
 
 class Const(Expr):
@@ -316,6 +317,11 @@ def between(low: Operand, x: Expr, high: Operand) -> Expr:
     return (x >= low) & (x <= high)
 
 
+def clipped(end: Expr, extent: Expr, low: Expr, high: Expr) -> Expr:
+    """Where Python takes an end of a slice to be."""
+    return select(op("likely", end >= 0), minimum(end, high), maximum(end + extent, low))
+
+
 def product(factors: Iterable[Expr]) -> Expr:
     return reduce(operator.mul, factors, ONE)
 
@@ -407,8 +413,13 @@ def with_args(e: Expr, visit: Callable[[Expr], Expr]) -> Expr:
     return op(e.name, *args, type=e.type, tag=e.tag)
 
 
+def substituter(mapping: dict[Expr, Expr]) -> Callable[[Expr], Expr]:
+    """It sees later additions to `mapping`, and adds what it has rewritten."""
+    return rewriter(lambda node: node, mapping)
+
+
 def substitute(e: Expr, mapping: Mapping[Any, Expr]) -> Expr:
-    return rewriter(lambda node: node, dict(mapping))(e)
+    return substituter(dict(mapping))(e)
 
 
 def evaluate(e: Expr, value_of: Callable[[Expr], Any]) -> Any:

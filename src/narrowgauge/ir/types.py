@@ -31,6 +31,21 @@ class Type(NamedTuple):
         return low, low + (1 << self.bits) - 1
 
     @property
+    def fraction(self) -> int:
+        """A float's bits after the point."""
+        return 7 if self.kind == "bfloat" else {16: 10, 32: 23, 64: 52}[self.bits]
+
+    @property
+    def bias(self) -> int:
+        """Of a float's exponent."""
+        return (1 << self.bits - self.fraction - 2) - 1
+
+    @property
+    def storage(self) -> "Type":
+        """The dtype that NumPy gives a value of this type."""
+        return {INT: INT64, WEAK: FLOAT64}.get(self, self)
+
+    @property
     def value(self) -> "Type":
         """The type of a value loaded from an array of this dtype: a dtype is storage only."""
         return INT if self.is_int else self

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .expr import Expr, Var, by_serial, is_launch, rewriter, substitute
+from .expr import Expr, Index, Var, by_serial, is_launch, substitute, substituter
 from .stmt import (
     Alloc,
     Barrier,
@@ -139,6 +139,10 @@ def used_in(stmts: Iterable[Stmt]) -> set[Var]:
     return {var for e in expressions(stmts) for var in e.free}
 
 
+def read_regions(stmts: Iterable[Stmt]) -> set[object]:
+    return {load.buffer.region for load in find(stmts, Load)}
+
+
 def written_regions(stmts: Iterable[Stmt]) -> set[object]:
     return {store.buffer.region for store in find(stmts, Store)}
 
@@ -172,7 +176,7 @@ def map_expressions(block: Block, visit: Visit) -> Block:
 
 
 def substitute_block(block: Block, mapping: Mapping[Any, Expr]) -> Block:
-    return map_expressions(block, rewriter(lambda e: e, dict(mapping)))
+    return map_expressions(block, substituter(dict(mapping)))
 
 
 def substitute_stmt(stmt: S, mapping: Mapping[Any, Expr]) -> S:
@@ -191,9 +195,15 @@ def copy(block: Block, mapping: Mapping[Any, Expr]) -> Block:
     return substitute_block(block, renamed)
 
 
-def with_buffers(block: Block, mapping: Mapping[Buffer, Buffer]) -> Block:
+def with_buffers(
+    block: Block, mapping: Mapping[Buffer, Buffer], moved: Callable[[Index], Index] = tuple
+) -> Block:
+    """`block` on other buffers. `moved` gives an element's new subscripts from its old."""
+
     def rule(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Load | Store | Alloc) and stmt.buffer in mapping:
+        if isinstance(stmt, Load | Store) and stmt.buffer in mapping:
+            return [replace(stmt, buffer=mapping[stmt.buffer], index=moved(stmt.index))]
+        if isinstance(stmt, Alloc) and stmt.buffer in mapping:
             return [replace(stmt, buffer=mapping[stmt.buffer])]
         return [stmt]
 

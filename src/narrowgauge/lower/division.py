@@ -47,9 +47,8 @@ def divide(e: Op, scope: Scope) -> Expr:
     if isinstance(d, Const) and d.value > 0 and d.value.bit_count() == 1:
         return scope.as_type(x & (d.value - 1), type)
     if not isinstance(d, Const) and facts.nonnegative(Poly.of(x) + d, Poly.of(d) * 2 - x - 1):
-        return scope.as_type(
-            select(x < 0, x + d, select(x < d, x, x - d)), type
-        )  # one turn at most
+        one_turn = select(x < 0, x + d, select(x < d, x, x - d))
+        return scope.as_type(one_turn, type)
     return scope.as_type(x - x // d * d, type)
 
 
@@ -61,8 +60,9 @@ def _quotient(x: Expr, d: Expr, scope: Scope) -> Expr:
     if is_dear and facts.launch.target.float_vectors and not _is_shared(x, d, scope):
         # No vector unit divides integers. A float quotient is off by less than the 1/d that
         # separates a fraction from a whole number, as long as x and d have digits to spare.
-        for float_type, digits in ((FLOAT32, 23), (FLOAT64, 52)):
-            if all(facts.fits(side, (-(1 << digits), 1 << digits)) for side in (x, d)):
+        for float_type in (FLOAT32, FLOAT64):
+            most = 1 << float_type.fraction
+            if all(facts.fits(side, (-most, most)) for side in (x, d)):
                 ratio = op("cast", x, type=float_type) / op("cast", d, type=float_type)
                 floor = Op("math", (scope.value(ratio),), float_type, "floor")
                 return Op("cast", (floor,), scope.holding(x // d))

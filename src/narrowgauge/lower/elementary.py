@@ -54,7 +54,6 @@ _HALF_PI = {
     64: (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33),
 }
 # fmt: on
-FORMAT = {32: (23, 127), 64: (52, 1023)}  # fraction bits, and the exponent's bias
 _LARGEST_ANGLE = {32: 1e5, 64: 1e12}  # beyond these, three terms of pi / 2 are too few
 
 
@@ -74,14 +73,14 @@ def _nearest(x: Expr, scale: float) -> tuple[Expr, Expr]:
 
     Adding 1.5 * 2^fraction pushes the fraction out, and leaves the integer in the last bits.
     """
-    magic = 1.5 * 2 ** FORMAT[x.type.bits][0]
+    magic = 1.5 * 2**x.type.fraction
     shifted = _fma(x, scale, magic)
     return shifted - magic, op("bits", shifted, type=INT)
 
 
 def exp(x: Expr) -> Expr:
     bits = x.type.bits
-    fraction, bias = FORMAT[bits]
+    fraction, bias = x.type.fraction, x.type.bias
     # Just past where the result becomes 0 or infinite. NaN fails both tests, and stays.
     low, high = -(bias + fraction + 2) * math.log(2), (bias + 2) * math.log(2)
     x = select(x < low, low, x)
@@ -93,7 +92,7 @@ def exp(x: Expr) -> Expr:
 
 def scale(x: Expr, n: Expr) -> Expr:
     """x * 2^n for a whole n, in two steps, as 2^n alone may be out of range."""
-    fraction, bias = FORMAT[x.type.bits]
+    fraction, bias = x.type.fraction, x.type.bias
     half, half_bits = _nearest(n, 0.5)
     for low_bits in (half_bits, _nearest(n - half, 1.0)[1]):
         x *= op("bits", (low_bits + bias) * 2**fraction, type=x.type)
@@ -103,7 +102,7 @@ def scale(x: Expr, n: Expr) -> Expr:
 def exponent_and_fraction(x: Expr) -> tuple[Expr, Expr]:
     """Floats e and f, for which a positive x is 2^e * (1 + f)."""
     bits = x.type.bits
-    fraction, bias = FORMAT[bits]
+    fraction, bias = x.type.fraction, x.type.bias
     is_tiny = x < 2.0 ** (1 - bias)
     pattern = op("bits", select(is_tiny, x * 2.0**fraction, x), type=INT)
     # x == 2^e * m with sqrt(1/2) <= m < sqrt(2): count exponents from that of sqrt(1/2).

@@ -33,7 +33,7 @@ def lower_floats(program: Program, target: Target) -> Program:
         match e:
             case Op("castable", (x,)):
                 low, high = e.tag.limits if e.tag else word_limits(target.word)
-                is_coarse = -low >> (24 if x.type == FLOAT32 else 53)  # low - 1 rounds to low
+                is_coarse = -low >> x.type.fraction + 1  # low - 1 rounds to low
                 return (x >= low if is_coarse else x > low - 1) & (x < high + 1)
             case Op("math", (x,)) if e.tag in ELEMENTARY and is_inline:
                 return finish(ELEMENTARY[e.tag](x))

@@ -25,20 +25,24 @@ def flatten(block: Block, shapes: dict[Buffer, tuple[Expr, ...]] | None = None) 
     return Block(tuple(out), block.results)
 
 
-def split_offsets(block: Block, loop: Loop | None = None) -> Block:
+def split_offsets(block: Block) -> Block:
     """Separates what changes in the innermost loop from the base, which is computed outside it.
 
     The pointer takes the parts one by one, so a huge base leaves the inner part narrow.
     """
-    changing = bound_in([loop]) if loop else set()
 
-    def each(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Load | Store):
-            return _split(stmt, changing, bool(loop and loop.threads and loop.axis))
-        scope = stmt if isinstance(stmt, Loop) else loop
-        return with_blocks(stmt, lambda body: split_offsets(body, scope))
+    def visit(inner: Block, changing: set[Var], is_a_thread: bool) -> Block:
+        def each(stmt: Stmt) -> Stmt:
+            if isinstance(stmt, Load | Store):
+                return _split(stmt, changing, is_a_thread)
+            if isinstance(stmt, Loop):
+                body = visit(stmt.body, bound_in([stmt]), bool(stmt.threads and stmt.axis))
+                return replace(stmt, body=body)
+            return with_blocks(stmt, lambda branch: visit(branch, changing, is_a_thread))
 
-    return Block(tuple(map(each, block.stmts)), block.results)
+        return Block(tuple(map(each, inner.stmts)), inner.results)
+
+    return visit(block, set(), False)
 
 
 @lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ accumulators. Here they advance together, one term at a time, each load just ahe
 
 from dataclasses import replace
 
-from ..ir.expr import Expr, Op, Var, by_serial, nodes, rewriter
+from ..ir.expr import Expr, Op, Var, by_serial, nodes, substituter
 from ..ir.stmt import Block, Let, Load, Loop, Stmt
 from ..ir.walk import map_statements
 
@@ -27,7 +27,7 @@ def _sequence(stmt: Stmt) -> list[Stmt]:
     carried, results = set(stmt.carried), stmt.body.results
     updates = [e for e in nodes(*results[::-1]) if isinstance(e, Op) and e.free & carried]
     names: dict[Expr, Expr] = {}
-    named, out = rewriter(lambda e: e, names), list[Stmt]()
+    named, out = substituter(names), list[Stmt]()
     for update in sorted(updates, key=lambda e: e.depth):
         needed = sorted(update.free & loads.keys(), key=by_serial)
         out += map(loads.pop, needed)

@@ -6,8 +6,7 @@ it runs, as the exact variant will overwrite the same elements. Widths have been
 fact is lost with the checks.
 """
 
-from dataclasses import replace
-
+from ..arith.loops import carrying
 from ..ir.expr import Const, Expr, Op, Var, conjuncts, is_index
 from ..ir.stmt import Block, Check, If, Let, Load, Loop, Stmt, Store
 from ..ir.types import BOOL
@@ -86,12 +85,4 @@ def _threaded(stmt: Stmt, state: State) -> list[Stmt]:
         return [If(stmt.condition, then, orelse, (*stmt.results, *after))]
     assert isinstance(stmt, Loop)
     carried = variables()
-    return [
-        replace(
-            stmt,
-            body=through(stmt.body, carried),
-            carried=(*stmt.carried, *carried),
-            inits=(*stmt.inits, *before),
-            results=(*stmt.results, *after),
-        )
-    ]
+    return [carrying(stmt, through(stmt.body, carried), carried, before, after)]

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 from ..arith.facts import Facts
+from ..arith.loops import remark, split
 from ..arith.poly import slope
 from ..arith.positions import inside_out
-from ..arith.steps import remark, split
-from ..ir.expr import Const, Expr, is_index, is_launch
+from ..ir.expr import Const, is_index, is_launch
 from ..ir.printer import number
 from ..ir.stmt import Block, Loop, Stmt
-from ..ir.types import integer
 from ..ir.walk import accesses, find
 
 
@@ -26,14 +25,13 @@ def _tile(loop: Loop, facts: Facts) -> Iterable[Stmt]:
     slopes = (slope(access.index[0], loop.var) for access in accesses(loop.body.stmts))
     steps = list({k.expr: 0 for k in slopes if k and k.terms and is_launch(k.expr)})
 
-    def is_narrow(e: Expr, here: Facts) -> bool:
-        return any(here.fits(e, integer(bits, s).limits, wish=True) for s in (True, False))
-
     inner = facts.inside(loop)
-    if all(is_narrow(e, inner) for e in (loop.stop, *(loop.var * step for step in steps))):
+    if all(
+        inner.fits_in(e, bits, wish=True) for e in (loop.stop, *(loop.var * step for step in steps))
+    ):
         return [loop]
     for size in (1 << bits * share // 8 for share in (5, 3, 2)):
-        if all(is_narrow(step * size, facts) for step in steps):
+        if all(facts.fits_in(step * size, bits, wish=True) for step in steps):
             text = (
                 f"tiles of {number(size)} iterations, each with its own base, keep offsets narrow"
             )

@@ -8,18 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import TargetError
-from ..ir.signature import (
-    COMPLEX,
-    Kind,
-    Several,
-    Spec,
-    Static,
-    complex_parts,
-    geometry,
-    numpy_dtype,
-    plain_array,
-    scalar_kind,
-)
+from ..ir.dtypes import numpy_dtype, plain_array
+from ..ir.signature import COMPLEX, Kind, Several, Static, complex_parts, geometry, scalar_kind
+from ..ir.specs import Spec
 from ..ir.types import BFLOAT16, BOOL, WEAK, Type
 from . import native
 from .devices import Where

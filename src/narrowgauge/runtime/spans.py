@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ..errors import TargetError
-from ..ir.signature import Spec, geometry
+from ..ir.signature import geometry
+from ..ir.specs import Spec
 from ..target import Target
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..codegen import abi
 from ..errors import TargetError
+from ..ir.dtypes import numpy_dtype
 from ..ir.results import Result
-from ..ir.signature import ArrayKind, numpy_dtype
+from ..ir.signature import ArrayKind
 from ..ir.stmt import Alloc, Fault, Program
 from ..ir.types import BOOL, UINT64, Type
 from ..ir.walk import find, written_regions

@@ -1,6 +1,6 @@
 """The part of scheduling that is the same on every target: proofs, bets and the user's steps."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..arith.facts import Facts
@@ -9,19 +9,19 @@ from ..arith.simplify import simplify
 from ..errors import ScheduleError
 from ..ir.expr import Expr
 from ..ir.stmt import Program
-from .cost import iterations
-from .exits import sink_last_values
-from .hope import hope, may_hope
-from .intermediates import narrow_intermediates
+from .analysis.cost import iterations
 from .labels import Step, kept, labelled
-from .layout import settle_layout
-from .producers import has_producers, inline_cheap
-from .registers import carry_best_elements, promote_elements
-from .scalars import into_scalars
-from .specialise import specialise
-from .streamline import streamline, tighten
-from .unflatten import unflatten
-from .versions import guard_ranges
+from .prepare.exits import sink_last_values
+from .prepare.hope import hope, may_hope
+from .prepare.intermediates import narrow_intermediates
+from .prepare.layout import settle_layout
+from .prepare.producers import has_producers, inline_cheap
+from .prepare.registers import carry_best_elements, promote_elements
+from .prepare.scalars import into_scalars
+from .prepare.specialise import specialise
+from .prepare.streamline import streamline, tighten
+from .prepare.unflatten import unflatten
+from .prepare.versions import guard_ranges
 
 
 def arrange(
@@ -93,3 +93,6 @@ def _by_steps(
     if not strict:
         confirm_short_sums(body, facts)
     return stages | {"steps": replace(program, body=kept(body, False))}
+
+
+Stages = Iterator[tuple[str, Program]]

@@ -11,7 +11,8 @@ from ..frontend import Definition
 from ..ir.signature import Kind
 from ..ir.stmt import Loop, Store
 from ..ir.walk import accesses, find
-from ..pipeline import Options, compiling
+from ..lock import compiling
+from ..pipeline import Options
 from ..schedule.labels import Step, stem
 from ..schedule.steps import Setting, replay
 from ..schedule.steps.nests import labels, routes

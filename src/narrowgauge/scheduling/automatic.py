@@ -16,7 +16,7 @@ from ..ir.signature import Kind
 from ..ir.stmt import Alloc, Loop, Program, Store
 from ..ir.walk import find
 from ..pipeline import Options
-from ..schedule.conflicts import uses
+from ..schedule.analysis.conflicts import uses
 from ..schedule.labels import fused_from, labelled
 from ..schedule.steps.nests import labels, routes
 from . import LoopHandle, Schedule

@@ -11,8 +11,8 @@ from ..ir.stmt import Check, Loop, Program, Stmt
 from ..ir.walk import map_statements
 from ..schedule.arrange import prepared
 from ..schedule.labels import labelled
-from ..schedule.layout import settle_layout
-from ..schedule.small_data import bet_on_small_data
+from ..schedule.prepare.layout import settle_layout
+from ..schedule.prepare.small_data import bet_on_small_data
 from ..target import find_target
 
 WORD = 64

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.signature import dtype_of, numpy_dtype
-from ..ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT, INT64, WEAK, Type
+from ..ir.dtypes import dtype_of, numpy_dtype
+from ..ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT, WEAK, Type
 from .origin import reject
 
 # These keep booleans. In all others a boolean is a Python integer, as in loops.
@@ -20,10 +20,6 @@ def declared(dtype: Any) -> Type:
         return dtype_of(dtype)
     except TypeError as error:
         reject(str(error))
-
-
-def storage(type: Type) -> Type:
-    return {INT: INT64, WEAK: FLOAT64}.get(type, type)
 
 
 def resolve(ufunc: np.ufunc, operands: Sequence[Type]) -> list[Type]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.signature import numpy_dtype
+from ..ir.dtypes import numpy_dtype
 from ..ir.types import BOOL
 from .dtypes import declared, promote
 from .nodes import Constant, Expr, Select, call, elementwise, lift

@@ -15,11 +15,12 @@ from ..frontend.numbers import convert, integer
 from ..frontend.statements import inline
 from ..frontend.values import Value, View
 from ..ir import expr as ir
-from ..ir.signature import ArrayKind, Kind, SizeLike, dim, spec
+from ..ir.signature import ArrayKind, Kind
+from ..ir.specs import SizeLike, dim, spec
 from ..ir.types import BOOL, INT64, WEAK, Type
 from ..kernel import Kernel
-from ..pipeline import Options, compiling
-from .dtypes import storage
+from ..lock import compiling
+from ..pipeline import Options
 from .nodes import Constant, Expr, Var, lift
 from .origin import caller
 from .tensors import Tensor, checked_name
@@ -86,7 +87,7 @@ class Graph:
 
         def argument(item: Argument) -> Any:
             if isinstance(item, Tensor):
-                return spec([size(lift(e)) for e in item.shape], str(storage(item.type)))
+                return spec([size(lift(e)) for e in item.shape], str(item.type.storage))
             return dim(names[item]) if item.type.is_int else 1.0 if item.type.is_float else True
 
         return [*map(argument, self.arguments)]
@@ -113,7 +114,7 @@ class Graph:
                         given[tensor], shapes.checked(tensor, given[tensor])
                     )
                 else:
-                    view = arrays.allocate(b, shapes.of(tensor), storage(tensor.type), False, name)
+                    view = arrays.allocate(b, shapes.of(tensor), tensor.type.storage, False, name)
             scope.views[tensor] = view
         for tensor in self.stages:
             scope.stage(tensor)
@@ -234,7 +235,7 @@ def _unique_names(items: Sequence[Argument]) -> dict[Argument, str]:
 
 def _kind(item: Argument) -> Kind:
     if isinstance(item, Tensor):
-        return ArrayKind(storage(item.type), item.ndim, "contiguous")
+        return ArrayKind(item.type.storage, item.ndim, "contiguous")
     return INT64 if item.type.is_int else WEAK if item.type.is_float else BOOL
 
 
@@ -244,7 +245,7 @@ def _check_kind(item: Argument, name: str, kind: Kind) -> None:
             raise TypeError(f"argument `{name}` must be one {item.dtype} number")
     elif not isinstance(kind, ArrayKind):
         raise TypeError(f"argument `{name}` must be an array, for `{item}`")
-    elif kind.dtype != storage(item.type):
+    elif kind.dtype != item.type.storage:
         raise TypeError(f"argument `{name}` is {kind.dtype}, but the tensor is `{item}`")
     elif kind.ndim != item.ndim:
         raise ValueError(f"argument `{name}` has {kind.ndim} axes, but the tensor is `{item}`")

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..frontend.library import HANDLERS, INFIX
-from ..ir.signature import dtype_of, scalar_kind
+from ..ir.dtypes import dtype_of
+from ..ir.signature import scalar_kind
 from ..ir.types import BOOL, INT, Type
-from .dtypes import resolve, storage
+from .dtypes import resolve
 from .operand import Operand
 from .origin import Origin, reject
 
@@ -33,7 +34,7 @@ class Expr(Operand):
 
     @property
     def dtype(self) -> str:
-        return str(storage(self.type))
+        return str(self.type.storage)
 
     @functools.cached_property
     def free(self) -> frozenset[Variable]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..ir.types import INT, Type
 from . import functions
-from .dtypes import promote, storage
+from .dtypes import promote
 from .functions import if_then_else, maximum, minimum
 from .nodes import Checked, Expr, First, Fold, Pick, ReduceAxis, Variable, lift
 from .origin import reject
@@ -71,7 +71,7 @@ def comm_reducer(
         axes, is_several = _axes(axis), isinstance(expr, tuple | list)
         terms = tuple(map(lift, expr if is_several else [expr]))
         if init is None:
-            init = fidentity(*(str(storage(term.type)) for term in terms))
+            init = fidentity(*(str(term.type.storage) for term in terms))
 
         def step(*state: Expr) -> Sequence[Any]:
             return fcombine(state, terms) if is_several else [fcombine(*state, *terms)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..ir.signature import MAX_RANK
 from ..ir.types import FLOAT32, INT, Type
-from .dtypes import declared, storage
+from .dtypes import declared
 from .nodes import (
     Constant,
     Convert,
@@ -46,7 +46,7 @@ class Tensor(Shaped):
 
     @property
     def dtype(self) -> str:
-        return str(storage(self.type))
+        return str(self.type.storage)
 
     @property
     def ndim(self) -> int:

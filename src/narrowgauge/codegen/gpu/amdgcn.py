@@ -16,8 +16,8 @@ from ...target import Target
 from ..linking import linked
 from ..machine import OCML, to_object
 from ..statements import Unit
-from ..text import TRUE, VOID, Module, Value, word
-from .body import WARP, KernelBody, i32
+from ..text import TRUE, VOID, Module, Value, i32, word
+from .body import WARP, KernelBody
 from .host import DeviceKernel
 
 _CONSTANT, _PRIVATE = 4, 5  # address spaces

@@ -20,10 +20,6 @@ I32 = integer(32)
 GLOBAL, SHARED = 1, 3  # address spaces
 
 
-def i32(number: int) -> Value:
-    return Value(str(number), "i32")
-
-
 class KernelBody(Body, ABC):
     """A dialect says how threads learn their numbers, meet, and pass values."""
 

@@ -18,7 +18,7 @@ from ...target import Gpu
 from .. import abi
 from ..conversions import model
 from ..statements import OUTCOME, Body, Unit
-from ..text import POINTER, VOID, Module, Value, word, words_of
+from ..text import POINTER, VOID, Module, Value, byte_string, word, words_of
 
 _MOST_WORDS = 400  # a kernel's parameters take at most 4 KiB
 
@@ -59,9 +59,8 @@ def emit_host(
 
 def with_image(host: str, image: bytes, kernels: int) -> str:
     """The host's LLVM IR, with the device's code as a constant."""
-    text = "".join(f"\\{byte:02x}" for byte in image)
     return (
-        f'{host}@{abi.IMAGE} = constant [{len(image)} x i8] c"{text}"\n'
+        f"{host}@{abi.IMAGE} = constant {byte_string(image)}\n"
         f"@{abi.IMAGE_COUNTS} = constant [2 x i64] [i64 {len(image)}, i64 {kernels}]\n"
     )
 

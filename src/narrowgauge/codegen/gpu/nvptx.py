@@ -11,8 +11,8 @@ from ..conversions import constant, convert
 from ..machine import LIBDEVICE
 from ..memory import Access
 from ..statements import Unit
-from ..text import TRUE, VOID, Module, Value
-from .body import I32, WARP, KernelBody, i32
+from ..text import TRUE, VOID, Module, Value, i32
+from .body import I32, WARP, KernelBody
 from .host import DeviceKernel
 
 _REGISTERS = {"blockIdx.x": "ctaid.x", "blockIdx.y": "ctaid.y", "threadIdx.x": "tid.x"}

@@ -1,11 +1,11 @@
 """A GPU's kernels in OpenCL C 1.2."""
 
 import math
-import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeGuard
 
+from ...ir.dtypes import rounded
 from ...ir.expr import Const, Expr, Op, nodes, wrapped
 from ...ir.stmt import Alloc, Buffer, Load, Program, Stmt, Store
 from ...ir.types import BOOL, FLOAT32, INT64, Type, integer
@@ -18,10 +18,9 @@ from .level import Level
 from .manifest import Manifest, with_manifests
 from .opencl_library import OFFSET, STRICT, Library
 from .runs import Run, runs_in
+from .source import SIGNS
 
 _PARAMETER_BYTES = 1024  # what every device takes
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "udiv": "/", "shl": "<<", "shr": ">>"}
-_SIGNS |= {"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "=="}
 _FUNCTIONS = {"roundeven": "rint", "bit_count": "popcount", "mulhi": "mul_hi"}
 
 
@@ -97,7 +96,7 @@ class _Kernel(Level):
         if type.is_float and type.bits == 16:
             return f"(ushort){constant(e, 1).name}"
         if type.is_float:
-            (value,) = struct.unpack(">d", bytes.fromhex(constant(e, 1).name[2:]))  # rounded
+            value = rounded(e.value, type).item()
             if math.isfinite(value):
                 return f"({value!r}{'f' * (type == FLOAT32)})"
             sign = "-" * (math.copysign(1, value) < 0)
@@ -137,14 +136,14 @@ class _Kernel(Level):
             case "bits":
                 return f"as_{name}({x})"
             case "and" | "or" | "xor" if source == BOOL:
-                return f"{x} {'!=' if e.name == 'xor' else 2 * _SIGNS[e.name]} {args[1]}"
+                return f"{x} {'!=' if e.name == 'xor' else 2 * SIGNS[e.name]} {args[1]}"
             case "add" | "sub" | "mul" | "shl" if source.is_int and e.tag != "exact":
                 # Only unsigned integers wrap, and C would make the short ones signed.
                 unsigned = self.spelled(integer(max(source.bits, 32), signed=False))
                 if unsigned != name:
-                    return f"({name})(({unsigned}){x} {_SIGNS[e.name]} ({unsigned}){args[1]})"
-        if e.name in _SIGNS:
-            return f"{x} {_SIGNS[e.name]} {args[1]}"
+                    return f"({name})(({unsigned}){x} {SIGNS[e.name]} ({unsigned}){args[1]})"
+        if e.name in SIGNS:
+            return f"{x} {SIGNS[e.name]} {args[1]}"
         function = e.tag if e.name == "math" else e.name
         return f"{_FUNCTIONS.get(function, function)}({', '.join(args)})"
 
@@ -188,7 +187,7 @@ class _Kernel(Level):
         if (e, INT64) not in self.known:
             self.library.include(OFFSET)
             a, b = map(self.term, e.args)
-            step = f"OFFSET({self.spelled(e.type)}, {a}, {_SIGNS[e.name]}, {b})"
+            step = f"OFFSET({self.spelled(e.type)}, {a}, {SIGNS[e.name]}, {b})"
             self.known[e, INT64] = self.let(INT64, step)
         return self.known[e, INT64]
 

@@ -14,6 +14,8 @@ from ...ir.types import Type, integer
 from ..limbs import Limbs
 
 WORD = integer(32, signed=False)
+SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "udiv": "/", "shl": "<<", "shr": ">>"}
+SIGNS |= {"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "=="}
 
 
 class Source(ABC):

@@ -15,7 +15,6 @@ from ...ir.expr import Const, Expr, Op, wrapped
 from ...ir.types import BOOL, Type, integer
 from .wide import Limb, Wide
 
-_FRACTION = {32: 23, 64: 52}  # bits, by the width of a float
 _WORD = 64  # an integer that becomes a float, or comes from one, has a magnitude within this
 _BINARY = {
     "add": operator.add,
@@ -119,7 +118,7 @@ class Limbs:
 
     def _to_float(self, e: Expr, type: Type) -> Expr:
         """Rounds to the nearest, and ties to even."""
-        x, fraction = self.wide(e), _FRACTION[type.bits]
+        x, fraction = self.wide(e), type.fraction
         is_negative = ~(x.sign if e.type.signed else x.low.like(0)).eq(0)
         size = x.unless(is_negative, -x).sized(_WORD)
         length, spare = size.bit_length(), _WORD - fraction - 1
@@ -127,7 +126,7 @@ class Limbs:
         kept, dropped = top >> spare, top & (1 << spare) - 1
         kept += dropped + (kept & 1) + ((1 << spare - 1) - 1) >> spare
         # The leading one of `kept` adds to the exponent, as does a carry from rounding.
-        pattern = (size.like(length) + (_bias(type) - 2) << fraction) + kept
+        pattern = (size.like(length) + (type.bias - 2) << fraction) + kept
         pattern = pattern.unless(size.eq(0), 0) | size.like(0).unless(
             is_negative, 1 << type.bits - 1
         )
@@ -135,7 +134,7 @@ class Limbs:
 
     def _from_float(self, e: Expr, type: Type) -> Wide:
         """Rounds toward zero."""
-        bits, fraction, bias = e.type.bits, _FRACTION[e.type.bits], _bias(e.type)
+        bits, fraction, bias = e.type.bits, e.type.fraction, e.type.bias
         pattern = self.wide(Op("bits", (e,), integer(bits, signed=False)), _WORD)
         exponent = (pattern >> fraction).low & 2 * bias + 1
         top = pattern << _WORD - 1 - fraction | 1 << _WORD - 1
@@ -149,7 +148,3 @@ def _resized(e: Expr, type: Type) -> Expr:
     if isinstance(e, Const):
         return Const(wrapped(e.value, type), type)
     return e if e.type == type else Op("resize", (e,), type)
-
-
-def _bias(type: Type) -> int:
-    return (1 << type.bits - _FRACTION[type.bits] - 2) - 1

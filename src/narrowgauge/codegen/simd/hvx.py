@@ -8,17 +8,13 @@ from contextlib import contextmanager
 from itertools import pairwise
 
 from ..conversions import unaligned
-from ..text import VOID, Function, Value
+from ..text import VOID, Function, Value, i32
 
 REGISTER = 128  # bytes
 _WORDS = Value("", "i32", REGISTER // 4)
 _PAIR = Value("", "i32", REGISTER // 2)
 PREDICATE = Value("", "i1", REGISTER)
-ALL_BYTES = Value("-1", "i32")
-
-
-def _number(value: int) -> Value:
-    return Value(str(value), "i32")
+ALL_BYTES = i32(-1)
 
 
 def instruction(f: Function, name: str, *args: Value, gives: Value = _WORDS) -> Value:
@@ -80,7 +76,7 @@ def load_between(f: Function, base: Value, count: int, low: Value, high: Value) 
     """
     address, lines = f.cast("ptrtoint", base, "i32"), []
     for at in range(count + 1):
-        offset = _number(at * REGISTER)
+        offset = i32(at * REGISTER)
         offset = f.intrinsic("smax", f.intrinsic("smin", offset, high), low)
         line = f.binary("and", f.binary("add", address, offset), -REGISTER)
         lines.append(f.load(_WORDS, f.cast("inttoptr", line, "ptr"), align=REGISTER))
@@ -109,12 +105,12 @@ def by_lane(
     for vector, slot in zip(vectors, slots, strict=True):
         f.store(vector, slot)
     element, size = Value("", value.scalar), REGISTER // lanes_of(value.scalar)
-    with _downward(f, last := _number(value.lanes - 1)) as left:
+    with _downward(f, last := i32(value.lanes - 1)) as left:
         lane = f.binary("sub", last, left)  # of two stores to one place, the later must stay
         places = (f.advance(slot, lane, v.scalar) for v, slot in zip(vectors, slots, strict=True))
         offset, flag, own = places
         with f.when(f.compare("icmp ne", f.load(element, flag, align=size), 0)):
-            theirs = f.advance(base, f.load(_number(0), offset, align=4), f"i{8 * unit}")
+            theirs = f.advance(base, f.load(i32(0), offset, align=4), f"i{8 * unit}")
             if is_store:
                 f.store(f.load(element, own, align=size), theirs, unit)
             else:
@@ -160,11 +156,9 @@ def from_table(f: Function, table: Value, picks: Value) -> list[Value]:
     halves = [instruction(f, "vshuffb", half) for half in registers(f, table)]
     results = []
     for part in registers(f, picks):
-        found = instruction(f, "vlutvvb", part, halves[0], _number(0))
+        found = instruction(f, "vlutvvb", part, halves[0], i32(0))
         for eighth in range(1, 8):
-            found = instruction(
-                f, "vlutvvb.oracc", found, part, halves[eighth // 4], _number(eighth)
-            )
+            found = instruction(f, "vlutvvb.oracc", found, part, halves[eighth // 4], i32(eighth))
         results.append(read_as(f, found, "i8"))
     return results
 

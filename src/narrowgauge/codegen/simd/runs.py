@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..conversions import joined, looked_up
-from ..text import Function, Value, elements
+from ..text import Function, Value, elements, i32
 from . import hvx
 
 
@@ -58,7 +58,7 @@ class Run(NamedTuple):
         """The offset of a byte in the first or the last element that so many lanes have."""
         f, ends = self.f, [at * self.size + byte for at in accumulate(self.picks, extreme)]
         if count is None:
-            return Value(str(ends[-1]), "i32")
+            return i32(ends[-1])
         last = f.binary("sub", count, 1)
         if len({b - a for a, b in pairwise(ends)}) > 1:
             return looked_up(f, ends, "i32", last)

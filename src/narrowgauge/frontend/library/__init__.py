@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.dtypes import numpy_dtype
 from ...ir.expr import ONE, ZERO, Const, Expr
-from ...ir.signature import numpy_dtype
 from ...ir.types import BOOL
 from .. import arrays, prelude, sequences
 from ..builder import Builder
@@ -15,7 +15,7 @@ from ..formulas import mapped
 from ..numbers import integer
 from ..values import Complex, Formula, Record, Value, View, describe, is_array
 from ..views import size
-from . import imaginary, loops, making  # noqa: F401 (each fills the table)
+from . import imaginary, loops, making, reductions  # noqa: F401 (each fills the table)
 from .scalars import INFIX, cast
 from .table import ELEMENTWISE, HANDLERS, READERS, Handler, dtype
 

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ...ir.expr import ONE, ZERO, Const, Expr, maximum, select
+from ...ir.expr import ONE, ZERO, Const, Expr, Index, maximum, select
 from ...ir.types import FLOAT64, INT64, Type
 from .. import arrays, sequences, views
 from ..builder import Builder
 from ..complexes import binary
-from ..formulas import dtype_of, formula, mapped
+from ..formulas import element_dtype, formula, mapped
 from ..numbers import convert, integer, number
-from ..values import Formula, Index, Sequence, Value, View, is_array
+from ..values import Formula, Sequence, Value, View, is_array
 from .loops import array, axis_number, listed
 from .scalars import cast
 from .table import HANDLERS, handles
@@ -128,7 +128,7 @@ def _ravel(b: Builder, a: Value) -> View:
 
 
 def flatten(b: Builder, a: Value) -> View:
-    return _array(b, sequences.elements(b, a), dtype_of(b, formula(b, a)))
+    return _array(b, sequences.elements(b, a), element_dtype(b, formula(b, a)))
 
 
 @handles(np.transpose)

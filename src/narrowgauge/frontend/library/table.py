@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.signature import dtype_of
+from ...ir.dtypes import dtype_of
 from ...ir.types import FLOAT32, FLOAT64, Type
 from ..builder import Builder
 from ..values import Value, complex_dtype

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ...ir.expr import Const, Expr, call, like, maximum, op, select
 from ...ir.types import INT, integer
-from ..elementary import FORMAT, sine_of
+from ..elementary import sine_of
 from .pairs import PI, is_finite, is_nan, series, size
 
 _WINDOW = {32: 128, 64: 192}  # bits of 2 / pi, which leave enough where an angle is near an axis
@@ -17,7 +17,7 @@ def _reduced(x: Expr) -> tuple[Expr, Expr]:
     |x| is m * 2^e for a whole m. Modulo 4, m * (2^e * 2/pi) needs only a window of the bits of
     2/pi, as those above it make whole turns.
     """
-    (fraction, bias), bits = FORMAT[x.type.bits], _WINDOW[x.type.bits]
+    fraction, bias, bits = x.type.fraction, x.type.bias, _WINDOW[x.type.bits]
     pattern = op("bits", x, type=INT) % 2 ** (x.type.bits - 1)
     m, place = pattern % 2**fraction + 2**fraction, maximum(pattern // 2**fraction - bias + 1, 0)
 

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from ...ir.expr import Expr, call, like, op, select
 from ...ir.types import INT
-from ..elementary import FORMAT, exp, exponent_and_fraction, polynomial
+from ..elementary import exp, exponent_and_fraction, polynomial
 
 _PI_BITS = 1400  # enough to reduce the largest float64
 
@@ -56,7 +56,7 @@ def clamped(x: Expr, limit: float) -> Expr:
 
 
 def digits(x: Expr) -> int:
-    return FORMAT[x.type.bits][0] + 1
+    return x.type.fraction + 1
 
 
 def series(z: Expr, reach: float, term: Callable[[int], float]) -> Expr:
@@ -117,7 +117,8 @@ class Pair:
         return head, (self.high - head) + self.low
 
     def exp(self) -> Expr:
-        limit = (sum(FORMAT[self.high.type.bits]) + 2) * math.log(2)  # past 0 and infinity
+        type = self.high.type
+        limit = (type.bias + type.fraction + 2) * math.log(2)  # past 0 and infinity
         x = self.unless(size(self.high) > limit, clamped(self.high, limit))
         n = call("roundeven", x.high * (1 / math.log(2)))
         return op("scale", exp((x - Pair.of(n) * ln(2)).high), n)

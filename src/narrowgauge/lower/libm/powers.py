@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 from ...ir.expr import Expr, call, like, op, select
 from ...ir.types import INT
-from ..elementary import FORMAT, as_a_logarithm, exp, log
+from ..elementary import as_a_logarithm, exp, log
 from .pairs import clamped, digits, is_finite, is_nan, is_whole, ln, long_log, series, size
 
 
 def exp2(x: Expr) -> Expr:
-    fraction, bias = FORMAT[x.type.bits]
-    whole = call("roundeven", x := clamped(x, bias + fraction + 2))
+    whole = call("roundeven", x := clamped(x, x.type.bias + x.type.fraction + 2))
     return op("scale", exp((x - whole) * math.log(2)), whole)
 
 
@@ -47,7 +46,7 @@ def cbrt(x: Expr) -> Expr:
 
 
 def hypot(x: Expr, y: Expr) -> Expr:
-    bias = FORMAT[x.type.bits][1]
+    bias = x.type.bias
     larger, far = select(size(x) < size(y), size(y), size(x)), 2.0 ** (bias // 3)
     unit = 2.0 ** (bias * 3 // 4)
 

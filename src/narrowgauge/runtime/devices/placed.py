@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.signature import dtype_of, numpy_dtype, plain_array
+from ...ir.dtypes import dtype_of, numpy_dtype, plain_array
 from ...ir.types import BFLOAT16
 from ...target import Target, find_target
 from ..spans import byte_span, merged_spans

@@ -8,8 +8,8 @@ from ...arith.facts import Facts
 from ...arith.poly import Poly
 from ...ir.expr import ZERO, Expr, Op, Var, maximum, minimum, op
 from ...ir.stmt import Loop
-from ..conflicts import Use
-from ..registers import rests_on_a_check
+from ..analysis.conflicts import Use
+from ..prepare.registers import rests_on_a_check
 from .setting import most
 
 Ends = tuple[Expr, Expr]  # the least and the greatest value

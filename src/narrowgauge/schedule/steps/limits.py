@@ -6,7 +6,7 @@ from ...ir.expr import ONE, product
 from ...ir.printer import number
 from ...ir.stmt import Alloc, Block, Store
 from ...ir.walk import find
-from ..conflicts import along, uses
+from ..analysis.conflicts import along, uses
 from ..labels import is_asked, is_cell, stem
 from .loops import folds
 from .setting import most

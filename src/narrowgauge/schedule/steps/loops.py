@@ -5,14 +5,14 @@ from dataclasses import replace
 from itertools import combinations
 
 from ...arith.facts import Facts
+from ...arith.loops import counter, halved, joined, stacked
 from ...arith.positions import descend, map_loops
-from ...arith.steps import counter, halved, joined, stacked
 from ...errors import ScheduleError
 from ...ir.stmt import Block, Buffer, Loop, Stmt, Store
 from ...ir.walk import accesses, find
-from ..conflicts import conflict
-from ..reductions import Reduction, find_reductions
-from ..registers import carry
+from ..analysis.conflicts import conflict
+from ..analysis.reductions import Reduction, find_reductions
+from ..prepare.registers import carry
 from .nests import labels, perfect, restored, routes
 from .setting import Setting, confirm_counted, the_loop
 

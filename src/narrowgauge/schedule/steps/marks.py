@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from ...arith.facts import Facts
-from ...arith.poly import Poly
+from ...arith.loops import constant_trips, unrolled_size
 from ...arith.positions import positions
 from ...errors import ScheduleError
 from ...ir.stmt import SIDE_BY_SIDE, Block, Loop, Stmt
-from ...ir.walk import blocks, find
-from ..dependence import examined
+from ...ir.walk import find
+from ..analysis.dependence import examined
+from ..analysis.lanes import vector_obstacle
 from ..labels import is_asked, is_cell
-from ..registers import promote_elements
-from ..vectors import vector_obstacle
+from ..prepare.registers import promote_elements
 from .setting import Setting, confirm_counted
 
 _WIDEST_VECTOR = 64  # lanes; a longer loop takes several
@@ -43,7 +43,7 @@ def bind(block: Block, setting: Setting, label: str, axis: str) -> Block:
 
 def vectorize(block: Block, setting: Setting, label: str, lanes: int | None) -> Block:
     def rule(loop: Loop, facts: Facts) -> Iterable[Stmt]:
-        trips = (loop.counted and Poly.of(loop.trips).constant) or 0
+        trips = constant_trips(loop) or 0
         is_one_vector = 0 < trips <= _WIDEST_VECTOR and trips.bit_count() == 1
         return _marked(loop, "vectorize", lanes=lanes or (trips if is_one_vector else 1))
 
@@ -53,7 +53,7 @@ def vectorize(block: Block, setting: Setting, label: str, lanes: int | None) -> 
 def unroll(block: Block, setting: Setting, label: str, factor: int | None) -> Block:
     def rule(loop: Loop, facts: Facts) -> Iterable[Stmt]:
         confirm_counted(loop)
-        if factor is None and Poly.of(loop.trips).constant is None:
+        if factor is None and constant_trips(loop) is None:
             raise ScheduleError(f"the range of `{loop.var.name}` is not constant; give a factor")
         return [loop] if factor == 1 else _marked(loop, "unroll", jam=factor or 1)
 
@@ -68,7 +68,7 @@ def confirm_marks(block: Block, setting: Setting) -> None:
         name, inner = f"`{loop.var.name}`", find(loop.body.stmts, Loop)
         if loop.axis and any(child.axis == loop.axis for child in inner):
             raise ScheduleError(f"{name} and a loop inside it would both be {loop.axis}")
-        if "unroll" in loop.asked and _size([loop]) > _MOST_STATEMENTS:
+        if "unroll" in loop.asked and unrolled_size([loop], _copies) > _MOST_STATEMENTS:
             raise ScheduleError(f"{name} would be unrolled to over {_MOST_STATEMENTS} statements")
         if not (loop.axis or loop.asked & SIDE_BY_SIDE):
             continue
@@ -82,11 +82,7 @@ def confirm_marks(block: Block, setting: Setting) -> None:
             raise ScheduleError(f"the iterations of {name} cannot run side by side, as {why}")
 
 
-def _size(stmts: Iterable[Stmt]) -> int:
-    total = 0
-    for stmt in stmts:
-        times = 1
-        if isinstance(stmt, Loop) and "unroll" in stmt.asked:
-            times = stmt.jam if stmt.jam > 1 else Poly.of(stmt.trips).constant or 1
-        total += 1 + times * sum(_size(block.stmts) for block in blocks(stmt))
-    return total
+def _copies(loop: Loop) -> int:
+    if "unroll" not in loop.asked:
+        return 1
+    return loop.jam if loop.jam > 1 else constant_trips(loop) or 1

@@ -15,10 +15,10 @@ from itertools import combinations
 from typing import NamedTuple
 
 from ...arith.facts import Facts
+from ...arith.loops import bare, guarded, over, rebound, unguarded
 from ...arith.positions import descend
 from ...arith.prune import drop_unread, prune
 from ...arith.simplify import simplify
-from ...arith.steps import bare, guarded, over, rebound, unguarded
 from ...errors import ScheduleError
 from ...ir.expr import ZERO, Expr, Var, all_of, by_serial
 from ...ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Site, Stmt, Store
@@ -27,15 +27,15 @@ from ...ir.walk import (
     blocks,
     bound_in,
     copy,
-    map_statements,
     operands,
     outputs,
     used_in,
+    with_buffers,
     written_regions,
 )
-from ..conflicts import conflict
+from ..analysis.conflicts import conflict
 from ..labels import ACCUMULATOR, is_cell, stem
-from ..registers import promote_elements
+from ..prepare.registers import promote_elements
 from .setting import Setting, confirm_counted, dtype_for, most, scratch
 
 Route = tuple[Loop | If, ...]  # each holds the next
@@ -201,12 +201,8 @@ def _distributed(
     buffers = {old.buffer: new.buffer for old, new in zip(allocs, hoisted, strict=True)}
     first = (frame.var - frame.start,) if isinstance(frame, Loop) else ()
 
-    def moved(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Load | Store) and stmt.buffer in buffers:
-            return [replace(stmt, buffer=buffers[stmt.buffer], index=(*first, *stmt.index))]
-        return [stmt]
-
-    pre, body, after = (prune(map_statements(Block(tuple(part)), moved)).stmts for part in parts)
+    moved = (with_buffers(Block(tuple(part)), buffers, lambda at: (*first, *at)) for part in parts)
+    pre, body, after = (prune(part).stmts for part in moved)
     before = [*hoisted, *_around(frame, pre)]
     if not isinstance(frame, Loop):
         return Nest(before, nest.loops, [If(frame, Block(body))], _around(frame, after))

@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ...arith.facts import Facts
-from ...arith.steps import bare, unless_empty
+from ...arith.loops import bare, unless_empty
 from ...errors import ScheduleError
 from ...ir.stmt import Block, Loop, Stmt, Store
 from ...ir.walk import bind, find
-from ..dependence import carried_obstacle
+from ..analysis.dependence import carried_obstacle
+from ..common.parts import in_parts, merged_parts, starts
 from ..labels import is_cell, stem
-from ..reductions import in_parts, starts
-from ..registers import promote_elements
-from ..threads import merged_parts
+from ..prepare.registers import promote_elements
 from .loops import reorder
 from .nests import routes
 from .setting import Setting, dtype_for, most, renamed, scratch, the_loop

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...arith.facts import Facts
-from ...arith.launch import can_guard
 from ...arith.positions import LoopRule, descend, map_loops
 from ...errors import ScheduleError
-from ...ir.expr import Expr, Var, is_index, maximum
+from ...ir.expr import Expr, Var, maximum
 from ...ir.stmt import Alloc, Block, Buffer, Check, Loop, Program, Site, Stmt
 from ...ir.types import Type, integer
 from ...ir.walk import bound_in, find, substitute_block
+from ..common.parts import slot_dtype
 from ..labels import stem
-from ..producers import checked_by_readers
-from ..threads import slot_dtype
+from ..prepare.producers import checked_by_readers
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,7 @@ def confirm_counted(loop: Loop) -> None:
 
 def most(count: Expr, facts: Facts) -> Expr | None:
     """A bound, fixed for the launch, on a number of iterations or elements."""
-    bound = facts.highest(count) if is_index(count) else None
-    if bound is None or not can_guard(bound.expr):
+    if not (bound := facts.guarded_bound(count)):
         return None
     # What is known here need not hold where the bound is used.
     return bound.expr if Facts(facts.launch).nonnegative(bound) else maximum(bound.expr, 0)

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from ...arith.facts import Facts
+from ...arith.loops import bare, counter, guarded, over
 from ...arith.simplify import simplify
-from ...arith.steps import bare, counter, guarded, over
 from ...errors import ScheduleError
 from ...ir.expr import ZERO, Expr, Var, all_of
 from ...ir.stmt import Alloc, Block, Buffer, If, Load, Loop, Stmt, Store
-from ...ir.walk import accesses, bound_in, copy, find, map_statements
-from .. import producers
-from ..conflicts import Path, Use, uses
+from ...ir.walk import accesses, bound_in, copy, find, map_statements, with_buffers
+from ..analysis.conflicts import Path, Use, uses
 from ..labels import kept
-from ..producers import Producer, producer
-from ..registers import rests_on_a_check
+from ..prepare import producers
+from ..prepare.producers import Producer, producer
+from ..prepare.registers import rests_on_a_check
 from .footprint import Span, footprint
 from .setting import Setting, renamed, scratch, the_loop
 
@@ -76,12 +76,7 @@ def _tile(
 
 
 def _redirected(block: Block, buffer: Buffer, tile: Alloc, spans: list[Span]) -> Block:
-    def rule(stmt: Stmt) -> list[Stmt]:
-        if isinstance(stmt, Load | Store) and stmt.buffer is buffer:
-            return [replace(stmt, buffer=tile.buffer, index=_within(stmt.index, spans))]
-        return [stmt]
-
-    return map_statements(block, rule)
+    return with_buffers(block, {buffer: tile.buffer}, lambda index: _within(index, spans))
 
 
 def _within(index: Sequence[Expr], spans: list[Span]) -> tuple[Expr, ...]:

@@ -8,6 +8,8 @@ from the optimiser, and quotients and roots are finished in integers.
 import re
 from string import Template
 
+from ....ir.types import FLOAT32, FLOAT64, Type
+
 _COMMON = """
 fn mulhi(a: u32, b: u32) -> u32 {
   let middle = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
@@ -128,12 +130,13 @@ fn total$N(a: $F, b: $F) -> $F {
   return bitcast<$F>(size | sign$N(sum));
 }
 """)
-_FORMATS = {32: (23, 127), 64: (52, 1023)}  # fraction bits, and the exponent's bias
-FMOD_PASSES = {n: (2 * bias + p) // (n - p - 1) + 2 for n, (p, bias) in _FORMATS.items()}
+_FLOATS = FLOAT32, FLOAT64
+FMOD_PASSES = {t.bits: (2 * t.bias + t.fraction) // (t.bits - t.fraction - 1) + 2 for t in _FLOATS}
 
 
-def _for_floats(bits: int) -> str:
-    (fraction, bias), suffix = _FORMATS[bits], "u" if bits == 32 else "lu"
+def _for_floats(type: Type) -> str:
+    bits, fraction, bias = type.bits, type.fraction, type.bias
+    suffix = "u" if bits == 32 else "lu"
     infinity = 2 * bias + 1 << fraction
     patterns = {"SIGN": 1 << bits - 1, "INFINITY": infinity, "NAN": infinity | 1 << fraction - 1}
     return _EACH.substitute(
@@ -149,7 +152,7 @@ def _for_floats(bits: int) -> str:
 
 
 _ITEM = re.compile(r"^((?:fn|struct) (\w+).*?)(?=^fn|^struct|\Z)", re.MULTILINE | re.DOTALL)
-_ITEMS = {name: text for text, name in _ITEM.findall(_COMMON + "".join(map(_for_floats, _FORMATS)))}
+_ITEMS = {name: text for text, name in _ITEM.findall(_COMMON + "".join(map(_for_floats, _FLOATS)))}
 
 
 def used_by(text: str) -> str:

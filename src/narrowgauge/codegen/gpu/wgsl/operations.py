@@ -8,12 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ....ir.dtypes import rounded
 from ....ir.expr import Const, Expr, Op, wrapped
-from ....ir.signature import numpy_dtype
 from ....ir.types import BOOL, Type
+from ..source import SIGNS
 
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "udiv": "/", "and": "&", "or": "|", "xor": "^"}
-_INFIX |= {"lt": "<", "le": "<=", "eq": "=="}
 _ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "roundeven": "round"}
 
 
@@ -30,14 +29,13 @@ def constant(e: Const) -> str:
         return str(bool(e.value)).lower()
     if e.type.is_int:
         return f"{wrapped(e.value, e.type) % (1 << 32)}u"
-    with np.errstate(over="ignore"):
-        rounded = np.array([e.value]).astype(float if e.type.bits == 64 else numpy_dtype(e.type))
+    value = rounded(e.value, e.type)
     if e.type.bits == 16:
-        return f"{rounded.view(np.uint16).item():#x}u"
-    if np.finfo(rounded.dtype).tiny <= abs(rounded.item()) < math.inf:
-        return f"({rounded[0]!s}{'f' if e.type.bits == 32 else 'lf'})"
+        return f"{value.view(np.uint16).item():#x}u"
+    if np.finfo(value.dtype).tiny <= abs(value.item()) < math.inf:
+        return f"({value[0]!s}{'f' if e.type.bits == 32 else 'lf'})"
     # WGSL cannot spell some of the rest, and a driver that saw them would take x * 0 for 0.
-    return from_words([f"({word:#x}u ^ zero)" for word in rounded.view(np.uint32)], e.type)
+    return from_words([f"({word:#x}u ^ zero)" for word in value.view(np.uint32)], e.type)
 
 
 def words(value: str, type: Type) -> list[str]:
@@ -100,7 +98,7 @@ def _ordered(word: str, type: Type) -> str:
 def _boolean(name: str, a: str, b: str = "") -> str:
     if name in ("not", "likely"):
         return f"!{a}" if name == "not" else a
-    return f"{a} {'!=' if name == 'xor' else _INFIX[name]} {b}"
+    return f"{a} {'!=' if name == 'xor' else SIGNS[name]} {b}"
 
 
 def _is_power_of_two(e: Expr) -> bool:
@@ -111,7 +109,7 @@ def _float(e: Op, args: Sequence[str], strict: bool) -> str:
     bits, listed = e.args[0].type.bits, ", ".join(args)
     match e.name:
         case "lt" | "le" | "eq":
-            return f"({args[0]} {_INFIX[e.name]} {args[1]}) & are_ordered{bits}({listed})"
+            return f"({args[0]} {SIGNS[e.name]} {args[1]}) & are_ordered{bits}({listed})"
         case "sub":
             return f"subtract{bits}({listed})"
         case "fma":
@@ -121,7 +119,7 @@ def _float(e: Op, args: Sequence[str], strict: bool) -> str:
         case "div" if _is_power_of_two(e.args[1]):
             value = f"{args[0]} * (1.0 / {args[1]})"
         case "add" | "mul":
-            value = f"{args[0]} {_INFIX[e.name]} {args[1]}"
+            value = f"{args[0]} {SIGNS[e.name]} {args[1]}"
         case _:
             return f"{e.tag if e.name == 'math' else e.name}{bits}({listed})"
     return f"hidden{bits}({value})" if strict else value
@@ -132,7 +130,7 @@ def _integer(e: Op, args: Sequence[str]) -> str:
     places = f"{e.args[-1].value % 32}u" if isinstance(e.args[-1], Const) else y
     match e.name:
         case "lt" | "le" | "eq":
-            return f"({_ordered(x, type)} {_INFIX[e.name]} {_ordered(y, type)})"
+            return f"({_ordered(x, type)} {SIGNS[e.name]} {_ordered(y, type)})"
         case "min" | "max":
             return f"u32({e.name}({_ordered(x, type)}, {_ordered(y, type)}))"
         case "shr":
@@ -145,5 +143,5 @@ def _integer(e: Op, args: Sequence[str]) -> str:
             return f"bit_length32({x})"
         case "mulhi":
             return f"mulhi({x}, {y})" if type.bits == 32 else f"({x} * {y}) >> {type.bits}u"
-    value = f"{x} {_INFIX[e.name]} {y}"
+    value = f"{x} {SIGNS[e.name]} {y}"
     return _extended(value, type) if e.name in ("add", "sub", "mul") and e.tag != "exact" else value

@@ -1,0 +1,1 @@
+"""Questions about loops: their dependences, reductions, access patterns and costs."""

@@ -1,0 +1,1 @@
+"""The passes that every target gets before its loops are mapped to a machine."""
