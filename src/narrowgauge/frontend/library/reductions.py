@@ -20,9 +20,32 @@ from ..views import size
 from .loops import array, axis_number, fold
 from .table import HANDLERS, handles, inlined
 
+_Folding = Callable[[Builder, Sequence], Value]
+_FLAT_AXES = 8  # the algebra is slow to take one counter apart into more subscripts
+
+
+def _in_a_row(folding: _Folding, b: Builder, source: Formula) -> Value:
+    return folding(b, sequences.elements(b, source))
+
+
+def _in_groups(folding: _Folding, b: Builder, source: Formula) -> Value:
+    """For a fold that may be applied to its own results."""
+    if len(source.shape) <= _FLAT_AXES:
+        return _in_a_row(folding, b, source)
+
+    def part(outer: Index) -> Value:
+        rest = Formula(source.shape[_FLAT_AXES:], lambda inner: source.item(outer + inner), ())
+        return _in_groups(folding, b, rest)
+
+    return _in_a_row(folding, b, Formula(source.shape[:_FLAT_AXES], part, ()))
+
+
+def _mean(b: Builder, source: Formula) -> Value:
+    return binary(b, "/", _in_groups(HANDLERS[sum], b, source), size(b, source.shape))
+
 
 def _reduced(
-    folding: Callable[[Builder, Sequence], Value],
+    folding: Callable[[Builder, Formula], Value],
     b: Builder,
     a: Value,
     axis: Value = None,
@@ -42,8 +65,7 @@ def _reduced(
             ats = dict(zip(left, index, strict=True)) | dict(zip(folded, inner, strict=True))
             return source.item(tuple(ats[at] for at in range(rank)))
 
-        line = Formula(tuple(shape[at] for at in folded), element, ())
-        return folding(b, sequences.elements(b, line))
+        return folding(b, Formula(tuple(shape[at] for at in folded), element, ()))
 
     rest = tuple(ONE if at in folded else shape[at] for at in left)
     # It is stored at once, lest each element that it is broadcast to compute it again.
@@ -60,20 +82,20 @@ def _squared(b: Builder, x: Value) -> Value:
     return binary(b, "*", x, x)
 
 
-for _reduction, _folding in (
-    (np.sum, HANDLERS[sum]),
-    (np.prod, HANDLERS[math.prod]),
-    (np.any, HANDLERS[any]),
-    (np.all, HANDLERS[all]),
-    (np.min, partial(fold, np.minimum)),
-    (np.max, partial(fold, np.maximum)),
-    (np.amin, partial(fold, np.minimum)),
-    (np.amax, partial(fold, np.maximum)),
-    (np.argmin, partial(_position, np.minimum)),
-    (np.argmax, partial(_position, np.maximum)),
-    (np.mean, lambda b, items: binary(b, "/", HANDLERS[sum](b, items), items.stop)),
+for _reduction, _grouping, _folding in (
+    (np.sum, _in_groups, HANDLERS[sum]),
+    (np.prod, _in_a_row, HANDLERS[math.prod]),  # a part's product may overflow alone
+    (np.any, _in_groups, HANDLERS[any]),
+    (np.all, _in_groups, HANDLERS[all]),
+    (np.min, _in_groups, partial(fold, np.minimum)),
+    (np.max, _in_groups, partial(fold, np.maximum)),
+    (np.amin, _in_groups, partial(fold, np.minimum)),
+    (np.amax, _in_groups, partial(fold, np.maximum)),
+    (np.argmin, _in_a_row, partial(_position, np.minimum)),
+    (np.argmax, _in_a_row, partial(_position, np.maximum)),
 ):
-    handles(_reduction, reads=True)(partial(_reduced, _folding))
+    handles(_reduction, reads=True)(partial(_reduced, partial(_grouping, _folding)))
+handles(np.mean, reads=True)(partial(_reduced, _mean))
 
 
 @handles(np.count_nonzero, reads=True)

@@ -69,8 +69,9 @@ class Producer(NamedTuple):
 
         return bool(self.readers) and all(reads_all(*use) for use in self.readers)
 
-    def element(self, index: Sequence[Expr]) -> Block:
-        """Statements whose result is one element."""
+    @property
+    def body(self) -> Block:
+        """Statements whose result is the element at the loops' counters."""
 
         def dissolved(stmts: Sequence[Stmt]) -> list[Stmt]:
             return [
@@ -80,8 +81,10 @@ class Producer(NamedTuple):
                 for new in (dissolved(blocks(stmt)[0].stmts) if stmt in self.loops else [stmt])
             ]
 
-        counters = {loop.var: at for loop, at in zip(self.loops, index, strict=True)}
-        return copy(Block(tuple(dissolved([self.nest])), (self.store.value,)), counters)
+        return Block(tuple(dissolved([self.nest])), (self.store.value,))
+
+    def element(self, index: Sequence[Expr]) -> Block:
+        return copy(self.body, {loop.var: at for loop, at in zip(self.loops, index, strict=True)})
 
     def removed(self, block: Block, rule: Callable[[Stmt], list[Stmt]], is_checked: bool) -> Block:
         """`block` without the array, and with `rule` applied to what follows the nest.
@@ -225,7 +228,7 @@ def inline_cheap(program: Program, facts: Facts, spared: Collection[object] = ()
 
 
 def _is_cheap(found: Producer) -> bool:
-    element = found.element(found.store.index)
+    element = found.body
     stmts, repeats = element.stmts, sum(map(_repeats, found.readers))
     if find(stmts, Loop):  # a reduction joins only a reader that is element-wise
         nests = (use.loops for use in found.readers)
