@@ -11,6 +11,7 @@ from .builder import Builder
 from .formulas import anywhere, deferred, each, element_dtype, formula, mapped, stretched
 from .join import among, choose
 from .numbers import common_type, integer, truth
+from .records import check_plain, is_list, like
 from .values import Choice, Formula, Value, View, complex_dtype, describe, is_array, part_dtype
 from .views import checked, load, narrowed, size, store, within
 
@@ -25,11 +26,12 @@ def subscript(b: Builder, value: Value, key: Value, name: str) -> Value:
         return view if view.axes else load(b, view)
     if not isinstance(value, tuple):
         b.reject(f"{describe(value)} cannot be subscripted; arrays and tuples can")
+    check_plain(b, value, "__getitem__")
     if isinstance(key, slice):
         ends = (key.start, key.stop, key.step)
         if not all(end is None or isinstance(end, Const) for end in ends):
             b.reject("a slice of a tuple needs constant ends")
-        return value[slice(*(end and end.value for end in ends))]
+        return like(value[slice(*(end and end.value for end in ends))], value)
     at = integer(b, key)
     if not value or (isinstance(at, Const) and not -len(value) <= at.value < len(value)):
         b.reject(f"`{name}` has only {len(value)} items")
@@ -46,6 +48,13 @@ def item_of(b: Builder, items: tuple[Value, ...], at: Expr, first: int = 0) -> V
         lambda: item_of(b, items[:half], at, first),
         lambda: item_of(b, items[half:], at, first + half),
     )
+
+
+def as_key(b: Builder, key: Value) -> Value:
+    """A subscript as NumPy takes it, to which a list is an array."""
+    if is_list(b, key):
+        return from_items(b, key)
+    return tuple(as_key(b, part) for part in key) if isinstance(key, tuple) else key
 
 
 def has_arrays(key: Value) -> bool:
@@ -119,6 +128,7 @@ def _may_clash(b: Builder, written: View, read: View) -> Expr:
 
 
 def _assign_items(b: Builder, view: View, items: tuple[Value, ...], name: str) -> None:
+    check_plain(b, items, "__iter__", "__len__", "__array__")
     message = (f"cannot put {len(items)} items in an axis of `{name}` with size ", view.shape[0])
     b.check(view.shape[0].eq(len(items)), ValueError, *message)
     for at, item in enumerate(items):

@@ -76,7 +76,7 @@ class Assignments(Expressions):
         if isinstance(target, ast.Name):
             view, name, mask = self.read(target.id), target.id, TRUE
             if not isinstance(view, View):
-                new = operate(b, operator, view, self.operand(value))
+                new = operate(b, operator, view, self.operand(value), in_place=True)
                 return self.write(name, arrays.kept(b, new))
             old = view
         elif isinstance(target, ast.Subscript):

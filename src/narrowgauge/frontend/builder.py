@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 from ..ir.expr import TRUE, Const, Expr, Op, Var, between
 from ..ir.results import MAX_VALUES
-from ..ir.stmt import Alloc, Buffer, Check, Fault, Site, Stmt
+from ..ir.stmt import Alloc, Buffer, Check, Fault, Site, Stmt, Store
 from ..ir.types import Type, word_limits
+from ..ir.walk import find
 from .limits import ARRAY_STEPS, MAX_NESTING, MAX_STEPS, TOO_DEEP, TOO_LARGE
 from .source import Place, Watch, rejection
 from .values import Value
@@ -19,6 +20,11 @@ class Draft:
     def __init__(self, checked: set[Expr]) -> None:
         self.stmts: list[Stmt] = []
         self.checked = checked  # integers already checked to fit a word
+
+    def changes_arrays(self, since: int = 0) -> bool:
+        """Whether the statements from this one on write to an array that is older than they."""
+        made = {alloc.buffer for alloc in find(self.stmts[since:], Alloc)}
+        return any(store.buffer not in made for store in find(self.stmts[since:], Store))
 
 
 class Builder:

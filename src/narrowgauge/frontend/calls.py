@@ -1,8 +1,8 @@
 """Finds what an operator or a call does, and brings Python's objects into a kernel."""
 
 import ast
-import enum
 import inspect
+from collections.abc import Hashable
 from functools import partial
 from inspect import Parameter, Signature
 from types import FunctionType
@@ -13,10 +13,12 @@ import numpy as np
 from ..ir.expr import Const
 from ..ir.signature import complex_parts, scalar_kind
 from ..ir.types import BOOL
+from ..tuples import own_class, stored
 from . import complexes, library, operators, prelude
 from .arrays import from_items, kept
 from .builder import Builder
 from .formulas import mapped
+from .records import check_plain, is_list, member
 from .values import Complex, Record, Value, describe, is_array
 
 FIXED_MODULES = ("builtins", "math", "cmath", "numpy", "narrowgauge", "operator", "ml_dtypes")
@@ -32,6 +34,7 @@ _COMPARISONS: dict[type[ast.AST], tuple[str, str]] = {
     ast.Lt: ("<", "lt"), ast.LtE: ("<=", "le"), ast.Gt: (">", "gt"), ast.GtE: (">=", "ge"),
     ast.Eq: ("==", "eq"), ast.NotEq: ("!=", "ne"),
 }  # fmt: skip
+_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _OF_OBJECTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 _UNARY: dict[type[ast.AST], tuple[Any, str]] = {
     ast.USub: (complexes.negate, "neg"),
@@ -45,19 +48,17 @@ _REMEDIES = {
 }
 
 
-def operate(b: Builder, operator: Any, *operands: Value) -> Value:
+def operate(b: Builder, operator: Any, *operands: Value, in_place: bool = False) -> Value:
     """An operator of Python's syntax, on numbers, arrays or named tuples that define it."""
     if operator in _OF_OBJECTS:
         return operators.compare(b, _OF_OBJECTS[operator], *operands)
     symbol, name = _UNARY.get(operator) or (_BINARY | _COMPARISONS)[operator]
-    for special, (first, *rest) in ((f"__{name}__", operands), (f"__r{name}__", operands[::-1])):
-        if isinstance(first, Record) and (method := member(first, special)):
-            return call(b, method.function, [first, *rest], {})
-    is_unknown = any(isinstance(x, Record) and x.kind is None for x in operands)
-    if is_unknown and operator in _BINARY and not any(map(is_array, operands)):
-        b.reject(
-            f"the class of a named tuple argument is not known, nor its `{symbol}`; use fields"
-        )
+    if in_place and is_list(b, operands[0]):
+        b.reject(f"a list cannot be changed; make another, as in `a = a {symbol} b`")
+    tries = [(name, operands), (_MIRRORS.get(name, "r" + name), operands[::-1])]
+    for special, (first, *rest) in [("i" + name, operands)] * in_place + tries:
+        if isinstance(first, Record) and (method := member(b, first, f"__{special}__")):
+            return call(b, method, [first, *rest], {})
     if operator is ast.MatMult:
         return library.called(b, np.matmul, list(operands), {})
     if operator in _UNARY:
@@ -69,21 +70,15 @@ def operate(b: Builder, operator: Any, *operands: Value) -> Value:
     return mapped(b, apply, *(from_items(b, x) if isinstance(x, tuple) else x for x in operands))
 
 
-def member(record: Record, name: str) -> Any:
-    """A method or a property that the class of a named tuple defines, if any."""
-    found = inspect.getattr_static(record.kind, name, None) if record.kind else None
-    if isinstance(found, FunctionType) and not name.startswith(("_make", "_replace", "_asdict")):
-        return library.Method(found, record)
-    return found if isinstance(found, property) else None
-
-
 def call(b: Builder, callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     """`args` may be formulas."""
-    if callable(callee) and callee in library.HANDLERS:
+    if callable(callee) and isinstance(callee, Hashable) and callee in library.HANDLERS:
         try:
             inspect.signature(library.HANDLERS[callee]).bind(b, *args, **keywords)
         except TypeError as error:
             b.reject(f"this call is not supported: {error}")
+        for arg in args:
+            check_plain(b, arg, "__len__" if callee is len else "__iter__")
         return library.called(b, callee, args, keywords)
     if isinstance(callee, type) and issubclass(callee, np.generic) and len(args) < 2:
         return library.called(b, np.astype, [*(args or [Const(0)]), callee], keywords)
@@ -113,7 +108,7 @@ def _record(b: Builder, kind: Any, args: list[Value], keywords: dict[str, Value]
         b.reject(f"this call does not match its class: {error}")
     defaults = kind._field_defaults
     items = [given[name] if name in given else lift(b, defaults[name]) for name in kind._fields]
-    return Record.of(items, kind._fields, kind)
+    return Record.of(items, kind._fields, {own_class(kind)})
 
 
 def signature_of(args: ast.arguments, defaults: list[Value], named: dict[str, Value]) -> Signature:
@@ -136,13 +131,13 @@ def signature_of(args: ast.arguments, defaults: list[Value], named: dict[str, Va
 
 def lift(b: Builder, value: Any) -> Value:
     """A Python object, as the kernel sees it."""
-    if isinstance(value, enum.IntEnum | np.integer) or type(value) is int:
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return b.may_overflow(Const(int(value)))
     if isinstance(value, np.ndarray):
         return b.capture(value)
     if isinstance(value, tuple):
-        items = [lift(b, item) for item in value]
-        return Record.of(items, getattr(value, "_fields", ()), type(value))
+        items = [lift(b, item) for item in stored(value)]
+        return Record.of(items, getattr(value, "_fields", ()), {own_class(type(value))})
     if parts := complex_parts(value):
         return Complex(*(lift(b, part) for part in parts))
     if isinstance(value, list | dict | set):

@@ -9,9 +9,7 @@ from types import ModuleType
 import numpy as np
 
 from ..ir.expr import FALSE, TRUE, Const, Expr
-from ..ir.stmt import Alloc, Store
 from ..ir.types import BOOL
-from ..ir.walk import find
 from . import arrays, calls, library, prelude, sequences
 from .builder import Builder
 from .calls import FIXED_MODULES, ON_DTYPES, lift
@@ -19,6 +17,7 @@ from .formulas import element_dtype
 from .homes import Homes
 from .join import State, branch, choose
 from .numbers import truth
+from .records import check_plain, member
 from .source import Source, Syntax, Tree, Watch
 from .values import (
     Choice,
@@ -31,11 +30,13 @@ from .values import (
     View,
     describe,
     is_array,
+    is_iterator,
 )
 from .views import narrowed
 
 _MAX_LIST = 64  # items in a list comprehension
 _OF_LISTS = (sum, min, max, np.array)  # these take one of any length
+_SPENT = object()
 _REMEDIES: dict[type[ast.AST], str] = {
     ast.ListComp: "a list has a small constant length, so fill an array from `np.empty` in a loop",
     ast.Dict: "use arrays or tuples",
@@ -44,6 +45,17 @@ _REMEDIES: dict[type[ast.AST], str] = {
     ast.JoinedStr: "text is only for the messages of `assert` and `raise`",
     ast.Yield: "write the values to an array",
 }
+
+
+def _runs_out(value: Value) -> bool:
+    if isinstance(value, Maybe):
+        return _runs_out(value.value)
+    return any(map(_runs_out, value)) if isinstance(value, tuple) else is_iterator(value)
+
+
+def spent(variables: State) -> State:
+    """What the iterators among these become once read. Our sequences would start again."""
+    return {name: _SPENT for name, value in variables.items() if _runs_out(value)}
 
 
 class Closure:
@@ -97,8 +109,7 @@ class Expressions:
             with b.writing() if Formula in map(type, values) else nullcontext() as draft:
                 more = self.starred(node) if isinstance(node, ast.Starred) else [self.operand(node)]
             if draft:
-                made = {alloc.buffer for alloc in find(draft.stmts, Alloc)}
-                if any(store.buffer not in made for store in find(draft.stmts, Store)):
+                if draft.changes_arrays():
                     values = [arrays.kept(b, value) for value in values]
                 b.draft.stmts += draft.stmts
                 b.draft.checked |= draft.checked
@@ -108,6 +119,7 @@ class Expressions:
     def starred(self, node: ast.Starred) -> tuple[Value, ...]:
         if not isinstance(items := self.expr(node.value), tuple):
             self.b.reject(f"`*` needs a tuple, not {describe(items)}")
+        check_plain(self.b, items, "__iter__")
         return items
 
     def either(self, test: Expr, then: Callable[[], Value], orelse: Callable[[], Value]) -> Value:
@@ -125,7 +137,8 @@ class Expressions:
             case ast.Name(name):
                 return self.read(name)
             case ast.Tuple(items) | ast.List(items):
-                return tuple(arrays.kept(b, item) for item in self.operands(items))
+                kept = (arrays.kept(b, item) for item in self.operands(items))
+                return Record.of(kept, (), {list if isinstance(node, ast.List) else tuple})
             case ast.BinOp(left, operator, right):
                 return calls.operate(b, type(operator), *self.operands([left, right]))
             case ast.UnaryOp(ast.Not(), operand):
@@ -144,7 +157,8 @@ class Expressions:
                 return slice(*(part and self.expr(part) for part in (start, stop, step)))
             case ast.Subscript(owner, key):
                 value = self.expr(owner)
-                return arrays.subscript(b, value, self.expr(key), self.name_of(owner, value))
+                at = arrays.as_key(b, self.expr(key))
+                return arrays.subscript(b, value, at, self.name_of(owner, value))
             case ast.Attribute(owner, name):
                 return self.attribute(self.operand(owner), name)
             case ast.Call(function, args, keywords):
@@ -192,9 +206,9 @@ class Expressions:
 
     def generator(self, item: ast.expr, target: ast.expr, iterable: ast.expr) -> Sequence:
         items = sequences.sequence(self.b, self.expr(iterable))
+        scope = Expressions(self.b, self.source, self)
 
         def produce(at: Expr) -> Value:
-            scope = Expressions(self.b, self.source, self)
             scope.unpack(target, items.item(at))
             return scope.expr(item)
 
@@ -207,7 +221,7 @@ class Expressions:
             return None
         made = self.generator(node.elt, first.target, first.iter)
         if isinstance(count := made.stop - made.start, Const) and count.value <= _MAX_LIST:
-            return tuple(made.at(Const(at)) for at in range(count.value))
+            return Record.of((made.at(Const(at)) for at in range(count.value)), (), {list})
         return made
 
     def unpack(self, target: ast.expr, value: Value) -> None:
@@ -223,6 +237,7 @@ class Expressions:
                         b.reject("only a number can be assigned under a mask; use `np.where`")
                     arrays.assign(b, view, value, name, mask)
                 case ast.Tuple(parts) | ast.List(parts):
+                    check_plain(b, value, "__iter__")
                     if isinstance(value, View):
                         items = sequences.sequence(b, value)
                         message = ("cannot unpack ", items.stop, f" values into {len(parts)}")
@@ -241,7 +256,7 @@ class Expressions:
         owner = self.expr(target.value)
         if not isinstance(owner, View):
             b.reject(f"{describe(owner)} cannot be changed; use an array, as from `np.zeros`")
-        name, key = self.name_of(target.value, owner), self.operand(target.slice)
+        name, key = self.name_of(target.value, owner), arrays.as_key(b, self.operand(target.slice))
         if not arrays.has_arrays(key):
             return narrowed(b, owner, key, name), name, TRUE
         if not is_array(key) or element_dtype(b, key) != BOOL or len(key.shape) != len(owner.shape):
@@ -254,10 +269,13 @@ class Expressions:
     def write(self, name: str, value: Value) -> None:
         self.variables[name] = value
 
-    def read(self, name: str) -> Value:
+    def read(self, name: str, is_inner: bool = False) -> Value:
         b = self.b
         if name in self.variables:
             value = self.variables[name]
+            if value is _SPENT or (is_inner and _runs_out(value)):
+                b.reject(f"the iterator `{name}` may be used up here; write it where it is used")
+            self.variables |= spent({name: value})
             if isinstance(value, Maybe):
                 b.check(value.assigned, UnboundLocalError, f"`{name}` has not been assigned")
                 return value.value
@@ -265,7 +283,7 @@ class Expressions:
         if name in self.locals:
             b.reject(f"`{name}` is read before it is assigned; give it a first value")
         if self.parent:
-            return self.parent.read(name)
+            return self.parent.read(name, is_inner=True)
         try:
             return self.watched(*self.source.lookup(name))
         except KeyError:
@@ -277,8 +295,12 @@ class Expressions:
         return lift(self.b, value)
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, Record) and (member := calls.member(owner, name)):
-            return self.b.inline(member.fget, owner) if isinstance(member, property) else member
+        if isinstance(owner, Record) and (own := member(self.b, owner, name)):
+            return (
+                self.b.inline(own.fget, owner)
+                if isinstance(own, property)
+                else library.Method(own, owner)
+            )
         if isinstance(owner, Expr | Complex | View | Formula | tuple | Choice | Sequence):
             return library.attribute(self.b, owner, name)
         if not hasattr(owner, name):
@@ -300,7 +322,10 @@ class Expressions:
         if args and isinstance(args[0], ast.ListComp) and any(callee is f for f in _OF_LISTS):
             with self.at(args[0]):
                 bound, args = [self.listed(args[0]) or self.expr(args[0])], args[1:]
+        before = len(b.draft.stmts)
         values = self.operands([*args, *(keyword.value for keyword in keywords)], bound)
+        if any(map(is_iterator, bound)) and b.draft.changes_arrays(before):
+            b.reject("this list is read after the other arguments write; compute those first")
         named = {str(keyword.arg): arrays.kept(b, values.pop()) for keyword in keywords[::-1]}
         if isinstance(callee, Closure):
             return b.inline(callee, *(arrays.kept(b, value) for value in values), **named)

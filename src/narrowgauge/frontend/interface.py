@@ -52,7 +52,7 @@ class Interface:
             return kind.value
         if isinstance(kind, Several):
             items = [self.parameter(f"{name}[{at}]", item) for at, item in enumerate(kind.kinds)]
-            return Record.of(items, kind.fields)
+            return Record.of(items, kind.fields, {kind.own_class})
         if len(self.names) == MAX_ARGUMENTS:
             raise CompileError(
                 f"`{name}` is past the limit of {MAX_ARGUMENTS} arrays and numbers that a kernel "

@@ -39,7 +39,7 @@ class _Optional:
 @dataclass(frozen=True)
 class _Items:
     forms: tuple[Any, ...]
-    naming: tuple[tuple[str, ...], type | None]
+    naming: tuple[tuple[str, ...], frozenset[type]]
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,10 @@ def _unify(b: Builder, name: str, form: Any, value: Value) -> Any:
         case (((Type() as type) | _Parts(type)), Expr() | Complex()):
             other = (value.real if isinstance(value, Complex) else value).type
             return _Parts(parts(b, zero(type), zero(other))[0].type)
-        case _Items(forms, (fields, kind)), tuple() if len(forms) == len(value):
+        case _Items(forms, (fields, classes)), tuple() if len(forms) == len(value):
             forms = tuple(_unify(b, name, f, v) for f, v in zip(forms, value, strict=True))
             names, theirs = Record.naming(value)
-            return _Items(forms, (fields, kind or theirs) if names == fields else ((), None))
+            return _Items(forms, (fields if names == fields else (), classes | theirs))
         case _Views((view,), movable), View() if _skeleton(view) == _skeleton(value):
             return _Views((view,), movable or view != value)
         case _Views(views, False), View() | Choice():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 Names = frozenset[str]
 _NONE: Names = frozenset()
+_FOLDS = ("sum", "min", "max", "any", "all")
 
 
 def names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> Names:
@@ -24,6 +25,18 @@ def always_jumps(body: Sequence[ast.stmt]) -> bool:
     return isinstance(last, ast.Break | ast.Continue | ast.Return)
 
 
+def _read_later(body: Sequence[ast.stmt]) -> Names:
+    """What inner functions, and generators that are not used up at once, may read at any time."""
+    nodes = [node for stmt in body for node in ast.walk(stmt)]
+    held = names((x for x in nodes if isinstance(x, ast.FunctionDef | ast.Lambda)), ast.Load)
+    calls = (x for x in nodes if isinstance(x, ast.Call) and isinstance(x.func, ast.Name))
+    folded = {arg for call in calls if ast.unparse(call.func) in _FOLDS for arg in call.args}
+    for node in nodes:
+        if isinstance(node, ast.GeneratorExp) and node not in folded:
+            held |= names([node.elt], ast.Load) - names(node.generators, ast.Store)
+    return held
+
+
 class Liveness:
     """`needed` has what may be read after a statement, and `around` after a loop's iteration.
 
@@ -36,9 +49,7 @@ class Liveness:
         self._exposed: dict[ast.stmt, Names] = {}
         self._jumps: dict[ast.stmt, bool] = {}
         self._reads: dict[ast.AST, Names] = {}
-        nested = (ast.FunctionDef, ast.Lambda)
-        inner = [node for stmt in body for node in ast.walk(stmt) if isinstance(node, nested)]
-        self._held = names(inner, ast.Load)  # inner functions may read these at any time
+        self._held = _read_later(body)
         self._block(body, _NONE, _NONE, _NONE)
 
     def reads(self, node: ast.AST) -> Names:

@@ -4,6 +4,7 @@ from ..ir.dtypes import rounded
 from ..ir.expr import Const, Expr, Op, between, op, zero
 from ..ir.types import BOOL, FLOAT32, INT, WEAK, Type
 from .builder import Builder
+from .records import check_plain
 from .values import Complex, Value, describe, is_array
 
 
@@ -52,6 +53,7 @@ def truth(b: Builder, value: Value) -> Expr:
     if isinstance(value, Complex):
         return truth(b, value.real) | truth(b, value.imag)
     if value is None or isinstance(value, tuple | str):
+        check_plain(b, value, "__bool__", "__len__")
         return Const(bool(value), BOOL)
     b.reject(f"{describe(value)} has no truth value; use `.any()`, `.all()` or `.size`")
 

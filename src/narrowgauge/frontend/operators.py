@@ -6,13 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..ir.expr import FALSE, ONE, TRUE, Const, Expr, between, call, maximum, minimum, op, select
+from ..ir.expr import FALSE, ONE, Const, Expr, between, call, maximum, minimum, op, select
 from ..ir.types import BOOL, INT, WEAK, integer, word_limits
 from . import prelude
 from .builder import Builder
 from .join import choose
 from .numbers import common_type, convert, number, promoted
-from .values import Choice, Complex, Value, View
+from .records import check_plain, is_list, like
+from .values import Choice, Complex, Formula, Sequence, Value, View
 
 _RING = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 _ON_FLOATS: dict[str, Callable[[Any, Any], Any]] = {
@@ -22,15 +23,16 @@ _ON_FLOATS: dict[str, Callable[[Any, Any], Any]] = {
     "/": operator.truediv,
 }
 _MAX_CONSTANT_POWER = 1024
+_RUN_TIME = (Expr, Complex, tuple, View, Formula, Choice, Sequence)  # these have no identity
 
 
 def binary(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left, tuple) and symbol == "+" and isinstance(right, tuple):
-        return left + right
+        return like(left + right, left)
     for items, times in ((left, right), (right, left)):
         if isinstance(items, tuple) and symbol == "*" and isinstance(times, Const):
             if not times.type.is_float:
-                return items * times.value
+                return like(items * times.value, items)
         if isinstance(items, tuple):
             b.reject(f"Python has no such `{symbol}` of a tuple or a list; use `np.array(...)`")
     if symbol in "&|^" and number(b, left).type == number(b, right).type == BOOL:
@@ -149,16 +151,19 @@ def absolute(b: Builder, value: Value) -> Expr:
 
 
 def compare(b: Builder, symbol: str, left: Value, right: Value) -> Expr:
+    for side in (left, right) * (symbol == "=="):
+        check_plain(b, side, "__eq__")
     match symbol:
         case "!=" | "is not" | "not in":
             return ~compare(b, {"!=": "==", "is not": "is", "not in": "in"}[symbol], left, right)
         case ">" | ">=":
             return compare(b, symbol.replace(">", "<"), right, left)
         case "is":
-            if left is not None and right is not None and isinstance(left, Expr):
-                b.reject("`is` compares with None here; use `==` for numbers")
+            if isinstance(left, _RUN_TIME) and isinstance(right, _RUN_TIME):
+                b.reject("`is` compares with None here; use `==`, or pass a flag")
             return Const(left is right, BOOL)
         case "in" if isinstance(right, tuple):
+            check_plain(b, right, "__contains__")
             found: Expr = FALSE
             for item in right:
                 found |= compare(b, "==", left, item)
@@ -166,12 +171,16 @@ def compare(b: Builder, symbol: str, left: Value, right: Value) -> Expr:
         case "in":
             b.reject("`in` needs a tuple on its right; use comparisons or a loop")
         case "==" if isinstance(left, tuple) and isinstance(right, tuple):
-            equal: Expr = TRUE if len(left) == len(right) else FALSE
+            equal: Expr = Const(
+                len(left) == len(right) and is_list(b, left) == is_list(b, right), BOOL
+            )
             for pair in zip(left, right, strict=False):
                 equal &= compare(b, "==", *pair)
             return equal
         case "==" if not (isinstance(left, Expr) and isinstance(right, Expr)):
-            if not any(isinstance(side, View | Complex | Choice) for side in (left, right)):
+            if not any(
+                isinstance(side, View | Complex | Choice | Sequence) for side in (left, right)
+            ):
                 return Const(bool(left == right), BOOL)
     name = {"<": "lt", "<=": "le", "==": "eq"}[symbol]
     x, y = promoted(b, left, right)

@@ -7,6 +7,7 @@ from .arrays import item_of
 from .builder import Builder
 from .formulas import formula
 from .numbers import integer
+from .records import check_plain
 from .values import Sequence, Value, View, describe
 from .views import count, load, size, unravelled, within
 
@@ -14,7 +15,12 @@ from .views import count, load, size, unravelled, within
 def sequence(b: Builder, value: Value) -> Sequence:
     if isinstance(value, Sequence):
         return value
+    if isinstance(value, range):
+        return counting(
+            b, *(b.may_overflow(Const(n)) for n in (value.start, value.stop, value.step))
+        )
     if isinstance(value, tuple):
+        check_plain(b, value, "__iter__")
         return Sequence(ZERO, Const(len(value)), lambda k: item_of(b, value, k) if value else ZERO)
     if isinstance(value, View) and value.axes:
         if len(value.axes) > 1:

@@ -16,7 +16,7 @@ from . import arrays, join, prelude, sequences
 from .assignments import Assignments
 from .builder import Builder
 from .calls import lift, signature_of
-from .expressions import Closure, Expressions
+from .expressions import Closure, Expressions, spent
 from .homes import Homes
 from .join import State
 from .liveness import Liveness, Names, always_jumps, names
@@ -240,7 +240,7 @@ class Function(Assignments):
             return homes.leaving({n: v for n, v in self.variables.items() if n in carried}), until
 
         def iteration(state: State) -> tuple[State, Expr]:
-            self.variables = before | state
+            self.variables = before | spent(before) | state
             if isinstance(stmt, ast.For):
                 self.unpack(stmt.target, items.item(header.var))
                 self.resume(stmt.body)
@@ -270,7 +270,7 @@ def _has_calls(node: ast.expr) -> bool:
     return any(isinstance(inner, ast.Call) for inner in ast.walk(node))
 
 
-def inline(b: Builder, callee: FunctionType | Closure, *args: Value, **keywords: Value) -> Value:
+def inline(b: Builder, callee: FunctionType | Closure, /, *args: Value, **keywords: Value) -> Value:
     if isinstance(callee, Closure):
         function = Function(b, callee.parent.source, callee.tree, callee.parent)
         defaults, keyword_defaults = callee.defaults, callee.keyword_defaults

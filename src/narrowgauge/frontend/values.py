@@ -4,7 +4,7 @@ A real number is an `Expr` and a tuple is a tuple. Modules, functions, dtypes, s
 stand for themselves. The other kinds are here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -117,28 +117,31 @@ class Sequence:
 
 
 class Record(tuple[Value, ...]):
-    """A named tuple. Its class is known, unless it is an argument."""
+    """A named tuple or a list. Each path that leads here may have given it another class."""
 
     fields: tuple[str, ...]
-    kind: type | None
+    classes: frozenset[type]
 
     @staticmethod
-    def of(items: list[Value], fields: tuple[str, ...], kind: type | None = None) -> Value:
+    def of(items: Iterable[Value], fields: tuple[str, ...], classes: Set[type]) -> Value:
         """What a tuple with these fields stands for."""
-        if fields == COMPLEX:
-            first = items[0]
-            is_array = isinstance(first, View)
-            return View.whole(first.buffer, first.shape[:-1], True) if is_array else Complex(*items)
-        if not fields:
-            return tuple(items)
         record = Record(items)
-        record.fields, record.kind = fields, kind
-        return record
+        if fields == COMPLEX:
+            if isinstance(first := record[0], View):
+                return View.whole(first.buffer, first.shape[:-1], True)
+            return Complex(*record)
+        record.fields, record.classes = fields, frozenset(classes)
+        return record if fields or classes != {tuple} else tuple(record)
 
     @staticmethod
-    def naming(value: tuple[Value, ...]) -> tuple[tuple[str, ...], type | None]:
+    def naming(value: Value) -> tuple[tuple[str, ...], frozenset[type]]:
         """What `of` needs to make another tuple like this."""
-        return (value.fields, value.kind) if isinstance(value, Record) else ((), None)
+        is_record = isinstance(value, Record)
+        return (value.fields, value.classes) if is_record else ((), frozenset({tuple}))
+
+
+def is_iterator(value: Value) -> bool:
+    return isinstance(value, Sequence) and not value.is_range
 
 
 def is_array(value: Value) -> bool:

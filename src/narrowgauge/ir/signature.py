@@ -37,6 +37,7 @@ class Several:
 
     kinds: tuple["Kind", ...]
     fields: tuple[str, ...]
+    own_class: type = tuple
 
 
 Kind = ArrayKind | Type | Static | Several

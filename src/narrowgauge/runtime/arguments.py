@@ -12,6 +12,7 @@ from ..ir.dtypes import numpy_dtype, plain_array
 from ..ir.signature import COMPLEX, Kind, Several, Static, complex_parts, geometry, scalar_kind
 from ..ir.specs import Spec
 from ..ir.types import BFLOAT16, BOOL, WEAK, Type
+from ..tuples import own_class, stored
 from . import native
 from .devices import Where
 from .devices.placed import Placed, as_placed
@@ -28,8 +29,8 @@ class Leaves:
 
     def add(self, name: str, value: Any) -> Kind:
         if isinstance(value, tuple):
-            kinds = tuple(self.add(f"{name}[{at}]", item) for at, item in enumerate(value))
-            return Several(kinds, getattr(value, "_fields", ()))
+            kinds = (self.add(f"{name}[{at}]", item) for at, item in enumerate(stored(value)))
+            return Several(tuple(kinds), getattr(value, "_fields", ()), own_class(type(value)))
         if parts := complex_parts(value):
             return Several(tuple(self.add(name, part) for part in parts), COMPLEX)
         if value is None or isinstance(value, str | np.dtype) or callable(value):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..ir.signature import COMPLEX, Kind, Several, Static, complex_parts
+from ..tuples import own_class, stored
 from .variants import MISSED, Variant
 
 
@@ -36,6 +37,10 @@ def _spread(kinds: Sequence[Kind], values: Sequence[Any], leaves: list[Any]) -> 
                 value = complex_parts(value)
             elif not isinstance(value, tuple) or getattr(value, "_fields", ()) != kind.fields:
                 return False
+            elif own_class(type(value)) is not kind.own_class:
+                return False
+            elif kind.own_class is not tuple:
+                value = stored(value)
             if not _spread(kind.kinds, value, leaves):
                 return False
         elif type(kind) is not Static:

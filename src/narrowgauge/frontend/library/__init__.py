@@ -45,6 +45,10 @@ HANDLERS[int.bit_length] = lambda b, x: b.inline(prelude.bit_length, integer(b, 
 def called(b: Builder, function: Any, args: list[Value], keywords: dict[str, Value]) -> Value:
     """A call of a function in the table. Its positional arguments may be formulas."""
     handler: Handler = partial(HANDLERS[function], b, **keywords)
+    match args:
+        case [View() as view] if not (view.paired and view.folds):
+            if function is np.real or (function is np.imag and view.paired):
+                return attribute(b, view, function.__name__)
     if function in ELEMENTWISE or (isinstance(function, np.ufunc) and not function.signature):
         if any(map(is_array, args)) or (function is not abs and tuple in map(type, args)):
             if any(map(is_array, keywords.values())):
@@ -81,6 +85,8 @@ def attribute(b: Builder, value: Value, name: str) -> Value:
             return replace(value, origin=(*value.origin, part), paired=False)
         case View(paired=False), "real":
             return value
+        case View(paired=False), "conj" | "conjugate":
+            return Method(np.asarray, value)
         case View() | Formula() | Expr() | Complex(), "real" | "imag":
             return called(b, getattr(np, name), [value], {})
         case View() | Formula(), _ if name in _ARRAY_METHODS:

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -13,7 +14,7 @@ from .. import prelude, sequences
 from ..arrays import from_items, kept
 from ..builder import Builder
 from ..numbers import integer, truth
-from ..values import Formula, Sequence, Value, View, describe, is_array
+from ..values import Formula, Sequence, Value, View, describe, is_array, is_iterator
 from .scalars import extreme
 from .table import HANDLERS, handles, inlined
 
@@ -46,6 +47,11 @@ def _enumerate(b: Builder, iterable: Value, start: Value = ZERO) -> Sequence:
 @handles(zip)
 def _zip(b: Builder, first: Value, *rest: Value, strict: Value = FALSE) -> Sequence:
     parts = [sequences.sequence(b, items) for items in (first, *rest)]
+    for part in filter(is_iterator, parts[:-1]):
+        with b.writing() as draft:
+            part.at(ZERO)
+        if draft.changes_arrays():  # Python may take one more of its items, to drop it
+            b.reject("a generator that writes to arrays must come last in `zip`")
     lengths = [_len(b, items) for items in (first, *rest)]
     for length in lengths[1:]:
         agree = ~truth(b, strict) | length.eq(lengths[0])
@@ -70,7 +76,10 @@ def fold(combine: Any, b: Builder, items: Value) -> Value:
         return reduce(partial(HANDLERS[combine], b), items)
     items = sequences.sequence(b, items)
     b.check(items.start < items.stop, ValueError, "an empty sequence has no minimum or maximum")
-    return b.inline(prelude.fold, combine, items.at(ZERO), items)
+    before, first = len(b.draft.stmts), items.at(ZERO)
+    # To take the first item again keeps the vectors aligned, and is harmless unless it writes.
+    rest = replace(items, start=items.start + 1) if b.draft.changes_arrays(before) else items
+    return b.inline(prelude.fold, combine, first, rest)
 
 
 def _min_or_max(name: str, b: Builder, first: Value, *rest: Value) -> Value:

@@ -27,7 +27,7 @@ def handles(*functions: Any, reads: bool = False) -> Callable[[Handler], Handler
     return register
 
 
-def inlined(function: Callable[..., Any], b: Builder, *args: Value, **options: Value) -> Value:
+def inlined(function: Callable[..., Any], b: Builder, /, *args: Value, **options: Value) -> Value:
     return b.inline(function, *args, **options)
 
 
