@@ -176,9 +176,8 @@ def test_complex_arrays_of_other_classes(tmp_path):
         total(np.ma.masked_array(Z))
 
 
-def test_an_operator_of_a_named_tuple_argument_is_refused():
-    with pytest.raises(ng.CompileError, match="use fields"):
-        ng.kernel(lambda p: p + p)(collections.namedtuple("Point", "x y")(1, 2))
+def test_plain_named_tuples_join_as_any_tuples_do():
+    assert ng.kernel(lambda p: p + p)(collections.namedtuple("Point", "x y")(1, 2)) == (1, 2, 1, 2)
 
 
 def test_complex_numbers_at_the_extremes():

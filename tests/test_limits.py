@@ -101,6 +101,18 @@ def test_arrays_with_many_axes(rank, variants):
     assert summary(np.arange(12).reshape(2, *[1] * (rank - 3), 2, 3)) == (66, 12, 12)
 
 
+def test_reductions_over_many_axes():
+    def summary(x):
+        return x.sum(), x.min(), x.max(), x.mean(), (x > 3000).any(), (x > 0).all()
+
+    x = np.random.default_rng(0).permutation(3072).reshape(3, *[2] * 10)
+    kernel = ng.kernel(summary)
+    for view in (x, x.T[::-1]):
+        assert kernel(view) == summary(view)
+    with pytest.raises(ValueError, match="empty sequence"):
+        kernel(x[..., :0])
+
+
 @pytest.mark.slow
 def test_the_deepest_nests_run():
     kernel, x, out = growth.cases(295)
