@@ -52,6 +52,8 @@ def plain(value):
         "return (1, n) == [1, n], [1, n] == [1, n], [n][:] == [n], [1] + [n] == (1, n)",
         "return [n] * 2 == [n, n], [k for k in range(2)] == (0, 1)",
         "m = x.reshape(2, 2); return x[[0, n]], m[[1, 0], [0, 1]], m[[0, 1]]",
+        "return x.reshape(2, 2)[tuple([0, n - 1])]",
+        "k = n; t = math.prod(v + k for v in x)|if n: k = x|return t",
         "return [lambda: k for k in range(3)][0]()",
         "pairs = zip(x, x[1:]); return sum(a * b for a, b in pairs)",
         "m = 1|t = 0|for v in (x[k] * m for k in range(4)): m = v; t += v|return t",

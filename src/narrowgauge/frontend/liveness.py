@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 Names = frozenset[str]
 _NONE: Names = frozenset()
-_FOLDS = ("sum", "min", "max", "any", "all")
+_FOLDS = ("sum", "prod", "min", "max", "any", "all")
 
 
 def names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> Names:
@@ -29,8 +29,9 @@ def _read_later(body: Sequence[ast.stmt]) -> Names:
     """What inner functions, and generators that are not used up at once, may read at any time."""
     nodes = [node for stmt in body for node in ast.walk(stmt)]
     held = names((x for x in nodes if isinstance(x, ast.FunctionDef | ast.Lambda)), ast.Load)
-    calls = (x for x in nodes if isinstance(x, ast.Call) and isinstance(x.func, ast.Name))
-    folded = {arg for call in calls if ast.unparse(call.func) in _FOLDS for arg in call.args}
+    calls = (x for x in nodes if isinstance(x, ast.Call))
+    names_of = ((call, getattr(call.func, "attr", getattr(call.func, "id", ""))) for call in calls)
+    folded = {arg for call, name in names_of if name in _FOLDS for arg in call.args}
     for node in nodes:
         if isinstance(node, ast.GeneratorExp) and node not in folded:
             held |= names([node.elt], ast.Load) - names(node.generators, ast.Store)

@@ -157,6 +157,8 @@ def describe(value: Value) -> str:
         return f"a {len(value.shape)}-D array"
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
+    if isinstance(value, Sequence):
+        return "a range" if value.is_range else "an iterator"
     if isinstance(value, Choice):
         return "an array that is chosen at run time (assign it to a variable first)"
     return "None" if value is None else f"a {type(value).__name__}"

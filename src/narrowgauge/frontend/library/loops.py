@@ -34,6 +34,13 @@ def _len(b: Builder, items: Value) -> Expr:
     return b.may_overflow(maximum(items.stop - items.start, 0))
 
 
+@handles(tuple)
+def _tuple(b: Builder, items: Value) -> Value:
+    if not isinstance(items, tuple):
+        b.reject(f"`tuple` takes a list or a tuple here, not {describe(items)}")
+    return tuple(items)
+
+
 @handles(enumerate)
 def _enumerate(b: Builder, iterable: Value, start: Value = ZERO) -> Sequence:
     items, first = sequences.sequence(b, iterable), integer(b, start)
