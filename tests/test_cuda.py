@@ -7,7 +7,7 @@ import pytest
 import torch
 from core_kernels import add, embedding, softmax, transpose
 from machines import HAS_CUDA
-from test_large import copy, count_true, poke
+from test_large import copy, count_true, gather, poke
 
 import narrowgauge as ng
 
@@ -122,11 +122,6 @@ def test_add_past_a_boundary_between_small_calls(n):
 
 
 def test_a_product_of_loaded_int32s():
-    @ng.kernel
-    def gather(flat, rows, strides, out):
-        for t in range(len(out)):
-            out[t] = flat[rows[t] * strides[0] + t]
-
     flat, rows = noise(2**32 + 100), np.array([0, 40_000, 65_536] * 11, np.int32)
     gather(flat, rows, np.int32([65_536]), out := zeros(33))
     assert torch.equal(out, flat[rows.astype(np.int64) * 65_536 + np.arange(33)])

@@ -56,27 +56,6 @@ def test_a_large_call_between_small_ones(kernel):
         assert out.tolist() == x.tolist()
 
 
-def test_a_product_of_loaded_int32s(kernel):
-    @kernel
-    def gather(flat, rows, strides, out):
-        for t in range(len(out)):
-            out[t] = flat[rows[t] * strides[0] + t]
-
-    flat, rows = np.zeros(2**32 + 100, np.int8), np.array([0, 40_000, 65_536] * 11, np.int32)
-    expected = np.arange(1, 34, dtype=np.int8)
-    flat[rows.astype(np.int64) * 65_536 + np.arange(33)] = expected
-    gather(flat, rows, np.int32([65_536]), out := np.zeros(33, np.int8))
-    assert (out == expected).all()
-
-
-@pytest.mark.parametrize("direction", [1, -1])
-def test_a_small_view_with_large_strides(direction, kernel):
-    view = np.zeros(2**32, np.int8)[:: 2**21][::direction]
-    view[[0, 1, 1023, 1024, 1025, 2047]] = 1, 2, 3, 4, 5, 6
-    kernel(copy)(view, out := np.zeros(2048, np.int8))
-    assert (out == view).all() and out.sum() == 21
-
-
 @pytest.mark.slow
 def test_a_new_array_is_cleared_past_2_to_the_32(kernel):
     @kernel

@@ -7,6 +7,8 @@ from numpy.lib.stride_tricks import as_strided
 
 import narrowgauge as ng
 
+on_gpus_too = pytest.mark.parametrize("target", ["cpu", "opencl", "vulkan"])
+
 
 @ng.kernel
 def poke(x, i, j, value):
@@ -18,6 +20,12 @@ def poke(x, i, j, value):
 def copy(x, out):
     for i in range(len(out)):
         out[i] = x[i]
+
+
+@ng.kernel
+def gather(flat, rows, strides, out):
+    for t in range(len(out)):
+        out[t] = flat[rows[t] * strides[0] + t]
 
 
 @ng.kernel
@@ -55,24 +63,21 @@ def test_add_past_2_to_the_31_between_small_calls():
         kernel(a, b, out)
 
 
-def test_a_product_of_loaded_int32s():
-    @ng.kernel
-    def gather(flat, rows, strides, out):
-        for t in range(len(out)):
-            out[t] = flat[rows[t] * strides[0] + t]
-
+@on_gpus_too
+def test_a_product_of_loaded_int32s(target):
     flat, rows = np.zeros(2**32 + 100, np.int8), np.array([0, 40_000, 65_536] * 11, np.int32)
     expected = np.arange(1, 34, dtype=np.int8)
     flat[rows.astype(np.int64) * 65_536 + np.arange(33)] = expected
-    gather(flat, rows, np.int32([65_536]), out := np.zeros(33, np.int8))
+    gather.on(target)(flat, rows, np.int32([65_536]), out := np.zeros(33, np.int8))
     assert (out == expected).all()
 
 
 @pytest.mark.parametrize("direction", [1, -1])
-def test_a_small_view_with_large_strides(direction):
+@on_gpus_too
+def test_a_small_view_with_large_strides(direction, target):
     view = np.zeros(2**32, np.int8)[:: 2**21][::direction]
     view[[0, 1, 1023, 1024, 1025, 2047]] = 1, 2, 3, 4, 5, 6
-    copy(view, out := np.zeros(2048, np.int8))
+    copy.on(target)(view, out := np.zeros(2048, np.int8))
     assert (out == view).all() and out.sum() == 21
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 
 from .solver import Solver
-from .terms import equal, greater, lesser, negation, quotient, unknown
+from .terms import Ring, equal, greater, lesser, negation, quotient, unknown
 
 
 def each_path(run):
@@ -43,7 +43,7 @@ def term(value):
     return value.term if isinstance(value, Integer) else value
 
 
-class Integer:
+class Integer(Ring):
     """Stands in for an `int`, also beside the infinities of `float`."""
 
     def __init__(self, term, path):
@@ -59,17 +59,6 @@ class Integer:
         if isinstance(other, float):
             return other if self > 0 else -other if self else math.nan
         return self.like(self.term * term(other))
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self):
-        return self * -1
-
-    def __sub__(self, other):
-        return self + -other
-
-    def __rsub__(self, other):
-        return -self + other
 
     def __invert__(self):
         return -1 - self

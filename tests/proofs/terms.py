@@ -55,7 +55,26 @@ def number(terms):
     return _intern(Number, tuple(items)) if items and items[-1][0] else terms.get((), 0)
 
 
-class Number:
+class Ring:
+    """The operators that follow from `+` and `*`."""
+
+    def __radd__(self, other):
+        return self + other
+
+    def __rmul__(self, other):
+        return self * other
+
+    def __neg__(self):
+        return self * -1
+
+    def __sub__(self, other):
+        return self + -other
+
+    def __rsub__(self, other):
+        return -self + other
+
+
+class Number(Ring):
     def __init__(self, items):
         self.terms = dict(items)
         self.symbols = frozenset(symbol for monomial in self.terms for symbol in monomial)
@@ -67,17 +86,6 @@ class Number:
 
     def __mul__(self, other):
         return number(times(self.terms, terms_of(other)))
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self):
-        return self * -1
-
-    def __sub__(self, other):
-        return self + -other
-
-    def __rsub__(self, other):
-        return -self + other
 
     def __ge__(self, other):
         return nonnegative(self - other)
