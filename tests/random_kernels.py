@@ -195,6 +195,15 @@ class Writer:
         value = self.pick(*self.ints[-2:], lambda: self.integer(2))
         self.line(f"{target} {'+=' if self.in_place and self.chance(0.6) else '='} {value}")
 
+    def exchange(self):
+        """Takes an element's value, puts another in its place, and then uses the first."""
+        name, is_float = self.name("v"), self.chance(0.5)
+        place = self.element("fo" if is_float else "out", plain=True)
+        self.line(f"{name} = {self.element('f' if is_float else 'a', plain=True)}")
+        swap = f"{name}, {place} = {place}, {self.pick(name, '0')}"
+        self.block(f"if {self.condition(0)}:", lambda: self.line(swap))
+        self.line(f"{self.element('out' if is_float else 'fo', plain=True)} = {name} > 1")
+
     def reduction(self):
         total, at = self.name("t"), self.name("t")
         is_float = self.chance(0.5)
@@ -300,7 +309,9 @@ class Writer:
             else:
                 if self.chance(0.45 if depth else 1):
                     self.reduction()
-                if self.chance(0.2):
+                if depth and self.chance(0.12):
+                    self.exchange()
+                elif self.chance(0.2):
                     self.block(f"if {self.condition(1)}:", self.store)
                 elif depth or self.chance(0.3):
                     self.store()

@@ -13,6 +13,7 @@ from .text import VOID, Value, elements, i32
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
 _LINE = 64
+_TRUNCATED = ("i8", "i16", "i32")  # AVX-512 can narrow lanes to these as it stores them
 
 
 def lanes_of(access: Load | Store) -> int:
@@ -26,8 +27,14 @@ class Access:
     """
 
     def __init__(
-        self, values: Expressions, access: Load | Store, mask: Value | None, aliasing: str
+        self,
+        values: Expressions,
+        access: Load | Store,
+        mask: Value | None,
+        aliasing: str,
+        is_written: bool = False,
     ) -> None:
+        self.is_written = is_written  # whether the kernel stores to the array anywhere
         self.values, self.f, self.access, self.aliasing = values, values.f, access, aliasing
         f, buffer, lanes = values.f, access.buffer, lanes_of(access)
         self.mask = None if lanes == 1 or access.unmasked else mask
@@ -110,7 +117,9 @@ class Access:
         name = f"llvm.masked.{name}.{zeros.suffix}.{place.suffix}"
         value = self.f.call(name, zeros, unaligned(place), mask, zeros)
         self.f.annotate(self.aliasing)
-        return value
+        # LLVM 22 merges a masked load with a selection by the same mask, and so moves it past any
+        # store between the two. It does not look through a `freeze`.
+        return self.f.unary("freeze", value) if self.is_written else value
 
     def _places(self, offsets: Value) -> tuple[Value, Value]:
         """Each lane's address, and which lanes are on."""
@@ -190,6 +199,9 @@ class Access:
                 value = f.shuffle(value, picks, value.like("zeroinitializer"))
                 if len(lane_at) < mask.lanes:  # LLVM for x86 can loop forever if gaps are poison
                     value = f.unary("freeze", value)
+                is_whole = not self.mask and len(lane_at) == mask.lanes
+                if self.values.is_avx512 and value.scalar in _TRUNCATED and not is_whole:
+                    mask = avx512.unknown(f, mask)
             name = f"llvm.masked.{name}.{value.suffix}.{place.suffix}"
             f.call(name, VOID, value, unaligned(place), mask)
         f.annotate(self.aliasing)

@@ -7,7 +7,7 @@ from ..ir import expr
 from ..ir.expr import Expr, Op, Var, by_serial
 from ..ir.stmt import Alloc, Block, Buffer, Check, If, Let, Load, Loop, Program, Return, Stmt, Store
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INT64, integer
-from ..ir.walk import accesses, bound_in, find, operands, used_in
+from ..ir.walk import accesses, bound_in, find, operands, used_in, written_regions
 from ..target import Target
 from . import abi
 from .conversions import convert, model
@@ -43,6 +43,7 @@ class Unit:
     ) -> None:
         self.module, self.strict, self.attributes = module, strict, attributes
         self.hopeful, self.target = program.hopeful, target
+        self.written = written_regions(program.body.stmts)
         domain = module.node("distinct !{!self}")
         regions = dict.fromkeys(access.buffer.region for access in accesses(program.body.stmts))
         scopes = {region: module.node(f"distinct !{{!self, {domain}}}") for region in regions}
@@ -146,7 +147,8 @@ class Body(Expressions):
                 self.report(stmt.values, word(0))
 
     def access(self, stmt: Load | Store) -> Access:
-        return Access(self, stmt, self.mask, self.unit.aliasing[stmt.buffer.region])
+        unit, region = self.unit, stmt.buffer.region
+        return Access(self, stmt, self.mask, unit.aliasing[region], region in unit.written)
 
     def where(self, condition: Expr, holds: bool, lanes: int = 1) -> Value:
         """The lanes that are on and in which `condition` is as given. Others may hold anything."""
