@@ -19,6 +19,7 @@ import conftest  # noqa: F401  (turns the verifier on)
 import machines
 import random_giants
 import random_kernels
+import random_lanes
 import random_schedules
 import reference
 import te_graphs
@@ -56,10 +57,13 @@ OTHERS = {*machines.GPUS, *machines.CROSS}
 def chosen(seed):
     """A title, and the comparison that this seed makes."""
     rng = random.Random(f"campaign {seed}")
-    generator = rng.choices([random_kernels, random_giants, random_schedules], [6, 3, 1])[0]
+    generators = [random_kernels, random_giants, random_lanes, random_schedules]
+    generator = rng.choices(generators, [5, 3, 2, 1])[0]
     if rng.random() < 0.05:
         return "cpu", partial(te_graphs.check, seed, LAUNCHES)
-    if rng.random() < 0.9:
+    if rng.random() < 0.3:
+        return "older x86", partial(generator.check, seed, LAUNCHES, machines.OLDER)
+    if rng.random() < 0.87:
         return "cpu", partial(generator.check, seed, LAUNCHES)
     target, options = rng.choice(sorted(OTHERS, key=repr)), {}
     if generator is random_giants and rng.random() < 0.3:

@@ -7,7 +7,7 @@ from pathlib import Path
 from emulator import Emulator
 
 from narrowgauge.runtime.devices import DRIVERS
-from narrowgauge.target import find_target
+from narrowgauge.target import find_target, x86
 
 CPU = find_target("cpu")
 
@@ -17,6 +17,14 @@ EAGER = replace(CPU, name="eager", grain=1, hot=0, cache_bytes=0)
 # Short vectors and no masks, as on older processors and on ARM.
 PLAIN = replace(EAGER, name="plain", vector_bytes=16, registers=16, masks=False)
 PLAIN = replace(PLAIN, scales=False, permutes=False, byte_tables=False, byte_dots=False)
+
+# The instructions of older x86 processors, as far as this one has them.
+SSE2 = AVX2 = CPU
+if "+avx2" in CPU.features:
+    SSE2 = replace(x86(CPU.triple, "x86-64", {}), name="sse2")
+    _has = dict.fromkeys(("avx2", "f16c", "fma"), True)
+    AVX2 = replace(x86(CPU.triple, "x86-64-v3", _has), name="avx2")
+OLDER = (SSE2, AVX2, AVX2, replace(AVX2, name="avx2-eager", grain=1, hot=0, cache_bytes=0))
 
 # 8 bits are narrow and 16 are wide, so tiny arrays cross every boundary that guards watch.
 TINY = replace(EAGER, name="tiny", widths=(8, 16), narrow=8, word=16, typical=2, grain=64)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from machines import CPU, EAGER
-from reference import agrees, define
+from machines import AVX2, CPU, EAGER
+from reference import Reference, agrees, compare, define, fenced
 
 import narrowgauge as ng
 
@@ -47,3 +47,17 @@ def narrowed(x, out):
     x, out = rng.integers(-(2**62), 2**62, length), np.full(40, 7, dtype)
     s.build()(x, out[:length])
     assert out.tolist() == [*(x >> 30).astype(dtype), *[7] * (40 - length)]
+
+
+def test_a_register_that_is_wholly_masked_off_is_not_read():
+    def thirds(a, c, d, n):
+        for i in range(n):
+            v = c[3 * i]
+            if c[3 * i + 1] >= d[3 * i]:
+                c[3 * i] = max(min(0, c[3 * i + 1]), v)
+                if a[3 * i + 1] >= v:
+                    a[3 * i + 2] = v
+
+    data = rng.integers(-9, 9, (3, 3 * 1025), np.int32)
+    kernel = ng.kernel(thirds, target=AVX2)
+    assert not compare(kernel, Reference(thirds), lambda: [*(fenced(x, True) for x in data), 1025])

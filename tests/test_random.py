@@ -3,8 +3,9 @@
 import pytest
 import random_giants
 import random_kernels
+import random_lanes
 from cases import CASES
-from machines import CPU, EAGER, PLAIN
+from machines import CPU, EAGER, OLDER, PLAIN
 from reference import Reference, compare
 
 import narrowgauge as ng
@@ -40,6 +41,15 @@ def test_random_kernels(monkeypatch, two_threads):
     errors = [error for seed in SEEDS for error in random_kernels.check(seed)]
     assert 0.3 < errors.count(None) / len(errors) < 0.9
     assert [step for step in STEPS if not any(step in text for text in seen)] == []
+
+
+def test_random_kernels_on_older_processors():
+    errors = [error for seed in range(30) for error in random_kernels.check(seed, 3, OLDER)]
+    assert 0.3 < errors.count(None) / len(errors) < 0.9
+
+
+def test_random_branches_in_vectors():
+    assert not any(error for seed in range(60) for error in random_lanes.check(seed))
 
 
 def test_random_launches_around_the_powers_of_two(two_threads):

@@ -20,7 +20,7 @@ class Expressions:
         simd = target.simd if target else None
         self.f, self.simd, self.address = f, simd, integer(target.address_bits if target else 64)
         self.is_hvx = bool(target and target.is_hvx)
-        self.is_avx512 = bool(target and "+avx512f" in target.features)
+        self.features = target.features if target else ""
         self.counts: dict[Value, Value] = {}  # how many lanes the masks of tails leave on
         self.fusing = "" if strict else " contract"
         self.known: dict[object, Any] = {}  # what the current block can reach

@@ -7,13 +7,12 @@ from ..ir.stmt import Load, Store
 from ..ir.types import BOOL, integer
 from .conversions import convert, joined, model, unaligned
 from .expressions import Expressions
-from .simd import avx512, hvx
+from .simd import avx512, hvx, x86
 from .simd.runs import Run
 from .text import VOID, Value, elements, i32
 
 _MAX_SPREAD = 4  # a pattern within this many vectors is cheaper to shuffle than to gather
 _LINE = 64
-_TRUNCATED = ("i8", "i16", "i32")  # AVX-512 can narrow lanes to these as it stores them
 
 
 def lanes_of(access: Load | Store) -> int:
@@ -112,6 +111,10 @@ class Access:
         masks = [self.f.shuffle(self.mask, picks, off) for picks in turns]
         return reduce(partial(self.f.binary, "or"), masks)
 
+    def _safe(self, mask: Value) -> Value:
+        is_store, features = isinstance(self.access, Store), self.values.features
+        return x86.safe_mask(self.f, features, mask, self.model.scalar, is_store, bool(self.mask))
+
     def _masked_load(self, name: str, place: Value, mask: Value, scalar: str) -> Value:
         zeros = Value("zeroinitializer", scalar, mask.lanes)
         name = f"llvm.masked.{name}.{zeros.suffix}.{place.suffix}"
@@ -139,7 +142,9 @@ class Access:
         elif self.offsets:
             value = self._gather(self.offsets)
         else:
-            run = self._masked_load("load", self.base, self._run_mask(True), self.model.scalar)
+            run = self._masked_load(
+                "load", self.base, self._safe(self._run_mask(True)), self.model.scalar
+            )
             value = f.shuffle(run, self.picks)
         return f.compare("icmp ne", value, 0) if self.access.buffer.dtype == BOOL else value
 
@@ -193,15 +198,12 @@ class Access:
             if self.offsets:
                 name, (place, mask) = "scatter", self._places(self.offsets)
             else:
-                name, place, mask = "store", self.base, self._run_mask(False)
+                name, place, mask = "store", self.base, self._safe(self._run_mask(False))
                 lane_at = {at: lane for lane, at in enumerate(self.picks)}
                 picks = (lane_at.get(at, value.lanes) for at in range(mask.lanes))
                 value = f.shuffle(value, picks, value.like("zeroinitializer"))
                 if len(lane_at) < mask.lanes:  # LLVM for x86 can loop forever if gaps are poison
                     value = f.unary("freeze", value)
-                is_whole = not self.mask and len(lane_at) == mask.lanes
-                if self.values.is_avx512 and value.scalar in _TRUNCATED and not is_whole:
-                    mask = avx512.unknown(f, mask)
             name = f"llvm.masked.{name}.{value.suffix}.{place.suffix}"
             f.call(name, VOID, value, unaligned(place), mask)
         f.annotate(self.aliasing)

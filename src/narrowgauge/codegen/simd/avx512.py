@@ -15,16 +15,6 @@ def dot4(f: Function, total: Value, unsigned: Value, signed: Value) -> Value:
     return joined(f, parts, total.lanes)
 
 
-def unknown(f: Function, mask: Value) -> Value:
-    """The same mask, which LLVM cannot find to be a constant.
-
-    Given a narrowing store with one lane on, LLVM 22 writes the wide lane, over what follows.
-    """
-    hidden = 'call i32 asm "", "=r,0"(i32 -1) memory(none) nounwind willreturn'
-    ones = f.cast("bitcast", f.let(hidden, Value("", "i32")), "i1", 32)
-    return f.binary("and", mask, f.shuffle(ones, (lane % 32 for lane in range(mask.lanes))))
-
-
 def from_table(f: Function, table: Value, picks: Value) -> Value:
     """64 lookups among 256 bytes: one permutation for each half, and a choice between them."""
     a, b, c, d = (f.shuffle(table, range(first, first + 64)) for first in range(0, 256, 64))
