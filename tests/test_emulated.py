@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import test_gpu_large as large
+import test_large
 import torch
 from core_kernels import add, embedding, softmax
 from machines import CROSS
@@ -73,7 +74,7 @@ def test_an_aarch64_host_takes_that_row(monkeypatch):
 
 
 def trap(test, *args, fits):
-    """A test of test_gpu_large.py, and whether 32 bits can address its arrays."""
+    """A test of large arrays, and whether 32 bits can address its arrays."""
     title = "-".join(map(str, (test.__name__.removeprefix("test_"), *args)))
     return pytest.param(partial(test, *args), fits, id=title)
 
@@ -85,8 +86,8 @@ def trap(test, *args, fits):
         trap(large.test_the_last_element_of_a_huge_matrix, (2, 2**30 + 1), fits=True),
         trap(large.test_the_last_element_of_a_huge_matrix, (65536, 65536), fits=False),
         trap(large.test_a_large_call_between_small_ones, fits=False),
-        trap(large.test_a_product_of_loaded_int32s, fits=False),
-        trap(large.test_a_small_view_with_large_strides, -1, fits=False),
+        trap(test_large.test_a_product_of_loaded_int32s, fits=False),
+        trap(test_large.test_a_small_view_with_large_strides, -1, fits=False),
         trap(large.test_gather_at_the_ends_of_a_table, "int64", fits=True),
         trap(large.test_a_wrapped_value_has_the_range_of_its_dtype, fits=True),
         trap(large.test_scatter_at_a_uint8_index, fits=True),

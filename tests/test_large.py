@@ -1,5 +1,7 @@
 """Arrays past 2^31 and 2^32 elements, on real memory, and the traps that narrow indices set."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from core_kernels import add, embedding, transpose
@@ -7,7 +9,13 @@ from numpy.lib.stride_tricks import as_strided
 
 import narrowgauge as ng
 
-on_gpus_too = pytest.mark.parametrize("target", ["cpu", "opencl", "vulkan"])
+on_gpus_too = pytest.mark.parametrize(
+    "kernel",
+    [
+        pytest.param(partial(ng.kernel, target=name), id=name)
+        for name in ("cpu", "opencl", "vulkan")
+    ],
+)
 
 
 @ng.kernel
@@ -64,20 +72,20 @@ def test_add_past_2_to_the_31_between_small_calls():
 
 
 @on_gpus_too
-def test_a_product_of_loaded_int32s(target):
+def test_a_product_of_loaded_int32s(kernel):
     flat, rows = np.zeros(2**32 + 100, np.int8), np.array([0, 40_000, 65_536] * 11, np.int32)
     expected = np.arange(1, 34, dtype=np.int8)
     flat[rows.astype(np.int64) * 65_536 + np.arange(33)] = expected
-    gather.on(target)(flat, rows, np.int32([65_536]), out := np.zeros(33, np.int8))
+    kernel(gather)(flat, rows, np.int32([65_536]), out := np.zeros(33, np.int8))
     assert (out == expected).all()
 
 
 @pytest.mark.parametrize("direction", [1, -1])
 @on_gpus_too
-def test_a_small_view_with_large_strides(direction, target):
+def test_a_small_view_with_large_strides(direction, kernel):
     view = np.zeros(2**32, np.int8)[:: 2**21][::direction]
     view[[0, 1, 1023, 1024, 1025, 2047]] = 1, 2, 3, 4, 5, 6
-    copy.on(target)(view, out := np.zeros(2048, np.int8))
+    kernel(copy)(view, out := np.zeros(2048, np.int8))
     assert (out == view).all() and out.sum() == 21
 
 

@@ -43,9 +43,12 @@ def test_affinity_sets_the_number_of_threads(python):
 def test_idle_workers_sleep(python):
     script = """
         total(x)
-        time.sleep(0.2)
-        tasks = os.listdir("/proc/self/task")
-        states = [open(f"/proc/self/task/{task}/stat").read().split()[2] for task in tasks]
+        for _ in range(100):  # on a busy machine, their last turns are slow to come
+            time.sleep(0.2)
+            tasks = os.listdir("/proc/self/task")
+            states = [open(f"/proc/self/task/{task}/stat").read().split()[2] for task in tasks]
+            if states.count("R") == 1:
+                break
         print(workers(), states.count("R"), total(x))
     """
     assert python(PRELUDE + script, NARROWGAUGE_THREADS="4") == ["3", "1", str(1 << 22)]
