@@ -151,8 +151,9 @@ def absolute(b: Builder, value: Value) -> Expr:
 
 
 def compare(b: Builder, symbol: str, left: Value, right: Value) -> Expr:
-    for side in (left, right) * (symbol == "=="):
-        check_plain(b, side, "__eq__")
+    if symbol == "==":
+        check_plain(b, left, "__eq__")
+        check_plain(b, right, "__eq__")
     match symbol:
         case "!=" | "is not" | "not in":
             return ~compare(b, {"!=": "==", "is not": "is", "not in": "in"}[symbol], left, right)

@@ -216,9 +216,8 @@ class _Planner:
         """As many lanes as fill a register with the narrowest elements, or four with the widest."""
         width, inner = self.target.vector_bytes, find(loop.body.stmts, Loop)
         narrowest, *_, widest = sizes(loop) * 2
-        if (
-            self.target.is_hvx
-        ):  # idle lanes cost nothing there, and part of a register is no cheaper
+        # On HVX idle lanes cost nothing, and part of a register is no cheaper.
+        if self.target.is_hvx:
             return replace(loop, lanes=width // min(narrowest, 4))
         gathers = None in steps(loop, loop.body).values()
         bodies = (block for stmt in walk([loop]) for block in blocks(stmt))
